@@ -1,0 +1,1 @@
+"""The controller: the os-ken app and the logic behind it."""

@@ -1,0 +1,80 @@
+"""What an operator can ask of the controller. The shield does not apply: the operator has decided."""
+
+import contextlib
+
+from weirgate.controller_apps.controller import Controller
+from weirgate.controller_apps.records import Rule
+from weirgate.detectors.addresses import ip_packed, ip_text, mac_number, mac_text
+from weirgate.detectors.devices import Device
+from weirgate.detectors.headers import UNTAGGED
+from weirgate.errors import InputError
+from weirgate.models.policy.ladder import Step
+
+
+def block(
+    controller: Controller,
+    name: str,
+    vlan: int | None,
+    step: Step,
+    for_s: float | None,
+    reason: str,
+    now: float,
+) -> Rule:
+    """Restrict a device, in place of any earlier rule of an operator's against it."""
+    device = controller.sender(_find_device(controller, name, vlan))
+    for rule in controller.rules.against(device):
+        if rule.origin == "operator":
+            controller.rules.end(rule, "released", "operator", now)
+    expires = None if for_s is None else now + for_s
+    return controller.rules.add("operator", step, now, device=device, reason=reason, expires=expires)
+
+
+def release(controller: Controller, name: str, vlan: int | None, now: float) -> list[Rule]:
+    """End one rule, by its number, or all rules against a device."""
+    live = controller.rules.live
+    if name.isascii() and name.isdecimal() and len(name) < 12:
+        if int(name) not in live:
+            raise InputError(f"rule {name} is not in force; `weirgate rules` lists those that are")
+        rules = [live[int(name)]]
+    else:
+        device = controller.sender(_find_device(controller, name, vlan))
+        # An incident can name a device although its rule is against the forged MACs at that port.
+        incidents = {
+            case.incident.id
+            for case in controller.incidents.open.values()
+            if (case.incident.device.mac, case.incident.device.place) == (device.mac, device.place)
+        }
+        own = controller.rules.against(device)
+        rules = [rule for rule in live.values() if rule in own or rule.incident in incidents]
+    for rule in rules:
+        controller.mitigation.pardon(rule)
+        controller.rules.end(rule, "released", "operator", now)
+    return rules
+
+
+def _find_device(controller: Controller, name: str, vlan: int | None) -> Device:
+    """By MAC or IP address. `vlan` 0 stands for untagged."""
+    mac = address = None
+    with contextlib.suppress(ValueError):
+        address = ip_packed(name.strip())
+    if address is None:
+        try:
+            mac = mac_number(name)
+        except ValueError:
+            raise InputError(f"{name!r} is neither a MAC address nor an IP address") from None
+    found = [
+        device
+        for device in controller.monitor.devices.by_mac.values()
+        if (device.mac == mac or address in device.addresses)
+        and (vlan is None or max(device.vlan, 0) == vlan)
+    ]
+    if not found:
+        raise InputError(f"no known device has the address {name}; `weirgate devices` lists them")
+    if len(found) > 1:
+        choices = ", ".join(
+            f"{mac_text(device.mac or 0)} ({'untagged' if device.vlan == UNTAGGED else f'VLAN {device.vlan}'})"
+            for device in found
+        )
+        shown = name if address is None else ip_text(address)
+        raise InputError(f"{shown} belongs to several devices: {choices}; give the MAC address or --vlan")
+    return found[0]

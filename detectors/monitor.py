@@ -1,0 +1,129 @@
+"""From header samples and counters to rows of features.
+
+The monitor asks for what it needs (polls, counted conversations, closer looks) and its caller supplies
+it: the controller from real switches, a replay from recorded packets.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from weirgate.detectors.conversation import Conversation
+from weirgate.detectors.counting import Counting
+from weirgate.detectors.devices import Devices
+from weirgate.detectors.features import FEATURES, MIN_SAMPLES, stream_features
+from weirgate.detectors.polling import BUDGET_PER_S, URGENT_S, WATCHFUL_S, Poll, Schedule
+from weirgate.detectors.ports import Ports
+from weirgate.detectors.streams import KEPT_SAMPLES, Streams
+
+# This many waiting samples may be the start of a flood, and are worth a step ahead of time.
+BURST_SAMPLES = 6
+
+_URGENT_FOR_S = 0.08
+_CAPPED_FOR_S = 0.2
+_REVIEW_S = 0.1
+
+
+class Measured(NamedTuple):
+    streams: np.ndarray  # (n,) rows of Streams
+    features: np.ndarray  # (n, features)
+
+
+_NOTHING = Measured(np.zeros(0, np.int64), np.zeros((0, len(FEATURES)), np.float32))
+
+
+class Monitor:
+    def __init__(self, now: float) -> None:
+        self.ports = Ports()
+        self.devices = Devices()
+        self.streams = Streams()
+        self.counting = Counting()
+        self.held: set[int] = set()  # streams that must outlive their traffic
+        self._schedules: dict[int, Schedule] = {}
+        self._capped: set[int] = set()
+        self._stepped_at = self._reviewed_at = now
+        self._urgent_until = now
+
+    def connect(self, switch: int) -> None:
+        self._schedules[switch] = Schedule()
+        self.ports.reset(switch)
+
+    def disconnect(self, switch: int) -> None:
+        self._schedules.pop(switch, None)
+
+    def next_step(self, waiting_samples: int) -> float:
+        urgent = self._stepped_at < self._urgent_until or waiting_samples >= BURST_SAMPLES
+        return self._stepped_at + (URGENT_S if urgent else WATCHFUL_S)
+
+    def step(self, ports: np.ndarray, headers: np.ndarray, now: float) -> Measured:
+        """Take the samples since the last step, and measure each stream that carried packets."""
+        elapsed_s, self._stepped_at = max(now - self._stepped_at, 1e-4), now
+        if now - self._reviewed_at >= _REVIEW_S:
+            self._reviewed_at = now
+            self.devices.review(now)
+            self.streams.expire(now, self.held)
+            self.counting.review(self.streams, self.devices, now)
+        sampled = _NOTHING.streams
+        if len(headers):
+            senders, receivers = self.devices.identify(ports, headers, now)
+            sampled = self.streams.add_samples(ports, senders, receivers, headers, now)
+        rows = self.streams.update_rates(sampled, self.ports, elapsed_s, now)
+        if not len(rows):
+            return _NOTHING
+        self._notice_bursts(now)
+        rows = rows[self.streams.current(rows, now).sum(axis=1) >= MIN_SAMPLES]
+        if not len(rows):
+            return _NOTHING
+        counted_pps = np.array(
+            [self.counting.rate_pps(port) for port in self.streams.table["port"][rows].tolist()]
+        )
+        return Measured(rows, stream_features(self.streams, self.ports, rows, counted_pps, now))
+
+    def doubt(self, streams: np.ndarray, now: float) -> None:
+        """Keep sampling these streams: they may be an attack."""
+        self.streams.table["doubted_at"][streams] = now
+        for port in set(self.streams.table["port"][streams].tolist()) & self.counting.looking.keys():
+            self.counting.look(port, now)
+
+    def pin(self, stream: int, conversation: Conversation) -> None:
+        """Follow an attack's conversation from now on, and keep it in view."""
+        self.streams.pin(stream, conversation)
+        headers = self.streams.latest(stream, KEPT_SAMPLES)
+        self.counting.uncover(int(self.streams.table["port"][stream]), headers[conversation.covers(headers)])
+
+    def read_ports(self, switch: int, numbers: np.ndarray, totals: np.ndarray, now: float) -> None:
+        for port in self.ports.read_traffic(switch, numbers, totals, now).tolist():
+            if self.counting.look(port, now):
+                self._hurry(switch, now)
+
+    def polls(self, now: float) -> list[tuple[int, Poll]]:
+        """The counters to ask for now, by switch."""
+        counting = {self.ports.places[port].switch for port in self.counting.at_port}
+        intervals_s = {
+            switch: schedule.interval_s(switch in counting, self.ports.refresh_s(switch), now)
+            for switch, schedule in self._schedules.items()
+        }
+        stretch = max(sum(1 / each for each in intervals_s.values() if each > URGENT_S) / BUDGET_PER_S, 1)
+        return [
+            (switch, poll)
+            for switch, interval_s in intervals_s.items()
+            for poll in self._schedules[switch].due(
+                interval_s * (stretch if interval_s > URGENT_S else 1), now
+            )
+        ]
+
+    def _notice_bursts(self, now: float) -> None:
+        table = self.streams.table
+        capped = np.flatnonzero(np.bincount(table["port"], table["recent_samples"]) >= BURST_SAMPLES).tolist()
+        young = (table["recent_samples"] >= BURST_SAMPLES) & (table["started"] > now - _URGENT_FOR_S)
+        bursting = set(table["port"][young].tolist()) | (set(capped) - self._capped)
+        self._capped = set(capped)
+        for port in capped:
+            switch = self.ports.places[port].switch
+            if switch in self._schedules:
+                self._schedules[switch].capped_until = now + _CAPPED_FOR_S
+                if port in bursting:
+                    self._hurry(switch, now)
+
+    def _hurry(self, switch: int, now: float) -> None:
+        self._urgent_until = self._schedules[switch].urgent_until = now + _URGENT_FOR_S

@@ -1,0 +1,94 @@
+"""The edge ports of all switches, with their rates. Directions are those of the attached device."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from weirgate.detectors.counters import FAST, MEDIUM, SCALES_S, Counters, averaged
+from weirgate.detectors.rows import Rows
+
+# Each port may copy this many packets to the controller.
+SAMPLE_RATE_PPS = 100
+SAMPLE_BURST = 32
+
+SENT_PACKETS, RECEIVED_PACKETS, SENT_BYTES, RECEIVED_BYTES = range(4)
+
+# A port has jumped when its packet rate passes its recent peak by this factor and this much.
+_JUMP_FACTOR = 1.4
+_JUMP_PPS = 200
+_PEAK_MEMORY_S = 10.0
+
+
+class Place(NamedTuple):
+    switch: int
+    port: int
+
+    def __str__(self) -> str:
+        return f"switch {self.switch:016x} port {self.port}"
+
+
+class SamplingCap:
+    """What a port's meter does, for where there is none: a token bucket."""
+
+    def __init__(self) -> None:
+        self.next_at = -np.inf  # when it next lets a packet through
+
+    def take(self, now: float) -> bool:
+        if now < self.next_at:
+            return False
+        self.next_at = max(self.next_at, now - (SAMPLE_BURST - 1) / SAMPLE_RATE_PPS) + 1 / SAMPLE_RATE_PPS
+        return True
+
+
+class Ports:
+    def __init__(self) -> None:
+        self.table = Rows(
+            rates=(float, (4, len(SCALES_S))),
+            peak_pps=(float, (2,)),
+            missed=float,  # packets over the sampling cap, not yet shared out among streams
+            missed_span_s=float,
+        )
+        self.places: dict[int, Place] = {}
+        self._rows: dict[int, dict[int, int]] = defaultdict(dict)
+        self._traffic: dict[int, Counters] = defaultdict(lambda: Counters(4))
+        self._missed: dict[int, Counters] = defaultdict(lambda: Counters(1))
+
+    def row(self, place: Place) -> int:
+        rows = self._rows[place.switch]
+        if place.port not in rows:
+            rows[place.port] = self.table.add()
+            self.places[rows[place.port]] = place
+        return rows[place.port]
+
+    def reset(self, switch: int) -> None:
+        """Forget a switch's totals: it may have restarted."""
+        self._traffic.pop(switch, None)
+        self._missed.pop(switch, None)
+
+    def refresh_s(self, switch: int) -> float:
+        return self._traffic[switch].refresh_s
+
+    def read_traffic(self, switch: int, numbers: np.ndarray, totals: np.ndarray, now: float) -> np.ndarray:
+        """Take `totals` (n, 4), in the order of SENT_PACKETS and the rest. Returns the rows that jumped."""
+        counters = self._traffic[switch]
+        rows, rates = self._known(switch, numbers, counters.read(numbers, totals, now))
+        self.table["rates"][rows] = averages = averaged(self.table["rates"][rows], rates, counters.elapsed_s)
+        sent_pps = averages[:, SENT_PACKETS, FAST : MEDIUM + 1]
+        peak_pps = self.table["peak_pps"][rows] * np.exp(-counters.elapsed_s / _PEAK_MEMORY_S)
+        jumped = (sent_pps > _JUMP_FACTOR * peak_pps + _JUMP_PPS).any(axis=1)
+        # The peak rises only at a jump, so that a slow climb still ends in one.
+        self.table["peak_pps"][rows] = np.where(jumped[:, None], np.maximum(peak_pps, sent_pps), peak_pps)
+        return rows[jumped]
+
+    def read_missed(self, switch: int, numbers: np.ndarray, totals: np.ndarray, now: float) -> None:
+        """Take `totals` (n,) of the packets that each port's sampling cap left out."""
+        counters = self._missed[switch]
+        rows, rates = self._known(switch, numbers, counters.read(numbers, totals[:, None], now))
+        self.table["missed"][rows] += rates[:, 0] * counters.elapsed_s
+        self.table["missed_span_s"][rows] = counters.span_s
+
+    def _known(self, switch: int, numbers: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        known = self._rows[switch]
+        rows = np.array([known.get(number, -1) for number in numbers.tolist()], np.int64)
+        return rows[rows >= 0], rates[rows >= 0]

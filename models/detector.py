@@ -1,0 +1,83 @@
+"""A trained detector: two models of normal traffic that raise an alarm, and a classifier that weighs it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+
+from weirgate.models.format import Card, load_model, run_graph
+
+NOVELTY_MODELS = ("autoencoder", "svm")
+GRAPHS = (*NOVELTY_MODELS, "classifier")
+NORMAL = "normal"
+
+
+class Calibration(BaseModel):
+    """Maps a model's output to a score that is above 0 for an alarm. `scale` is negative if low is odd."""
+
+    threshold: float
+    scale: float
+
+
+class Profile(BaseModel):
+    """Each feature's median and spread in normal rows."""
+
+    median: list[float]
+    spread: list[float]
+
+
+class DetectorCard(Card):
+    type: Literal["detector"] = "detector"
+    kinds: list[str]  # the classifier's outputs; the first is NORMAL
+    calibrations: dict[str, Calibration]
+    profiles: dict[str, Profile]  # by group of rows
+
+
+class Scores(NamedTuple):
+    """Each is (n,)."""
+
+    autoencoder: np.ndarray
+    svm: np.ndarray
+    attack: np.ndarray  # the classifier's log-odds of an attack
+    kind: np.ndarray  # the likeliest attack, as an index into the card's kinds
+
+    @property
+    def alarm(self) -> np.ndarray:
+        return np.maximum(self.autoencoder, self.svm) > 0
+
+
+class Detector:
+    def __init__(self, card: DetectorCard, graphs: dict[str, bytes]) -> None:
+        self.card = card
+        self._graphs = {name: run_graph(graph) for name, graph in graphs.items()}
+
+    @classmethod
+    def load(cls, folder: Path, features: Sequence[str]) -> "Detector":
+        return cls(*load_model(folder, DetectorCard, GRAPHS, features))
+
+    def score(self, features: np.ndarray) -> Scores:
+        autoencoder, svm = (self._novelty(name, features) for name in NOVELTY_MODELS)
+        logits = self._graphs["classifier"](features)
+        attack = np.logaddexp.reduce(logits[:, 1:], axis=1) - logits[:, 0]
+        return Scores(autoencoder, svm, attack, logits[:, 1:].argmax(axis=1) + 1)
+
+    def weigh(self, features: np.ndarray, group: str) -> np.ndarray:
+        """For one row, how much each feature adds to the log-odds of an attack, against a normal row.
+
+        These are integrated gradients along the line from the normal row, by finite differences.
+        """
+        normal = np.array(self.card.profiles[group].median, np.float32)
+        steps, change = 8, features - normal
+        line = normal + np.linspace(0, 1, steps, endpoint=False)[:, None] * change
+        nudges = np.vstack([np.zeros_like(change), np.diag(change / steps)])
+        logits = self._graphs["classifier"](
+            (line[:, None] + nudges).reshape(-1, len(change)).astype(np.float32)
+        )
+        odds = (logits[:, 1:].max(axis=1) - logits[:, 0]).reshape(steps, -1)
+        return (odds[:, 1:] - odds[:, :1]).sum(axis=0)
+
+    def _novelty(self, name: str, features: np.ndarray) -> np.ndarray:
+        calibration = self.card.calibrations[name]
+        return (self._graphs[name](features).ravel() - calibration.threshold) / calibration.scale

@@ -1,0 +1,95 @@
+"""Fits a detector's three models to rows of features that lie between 0 and 1."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+import torch
+from sklearn.svm import OneClassSVM
+from torch import nn
+
+from weirgate.models.detector import Calibration, Profile
+from weirgate.models.export import sklearn_graph, torch_graph
+from weirgate.models.format import run_graph
+
+_BATCH_ROWS = 512
+_SVM_ROWS = 8_000
+
+
+class _Perceptron(nn.Module):
+    def __init__(self, *widths: int) -> None:
+        super().__init__()
+        layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
+        self.layers = nn.Sequential(*layers[:-1])
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        return self.layers(4 * rows - 2)
+
+
+class _Autoencoder(nn.Module):
+    """Its output is the logarithm of a row's reconstruction error."""
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.rebuild = _Perceptron(inputs, 64, 32, 10, 32, 64, inputs)
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        return torch.log((self.rebuild(rows) - rows).square().mean(dim=1) + 1e-6)
+
+
+def fit_autoencoder(normal: np.ndarray, seed: int, steps: int) -> bytes:
+    torch.manual_seed(seed)
+    model, rows = _Autoencoder(normal.shape[1]), torch.from_numpy(normal)
+    _descend(model, lambda batch: model(rows[batch]).exp().sqrt().mean(), np.ones(len(normal)), steps)
+    return torch_graph(model, normal.shape[1])
+
+
+def fit_svm(normal: np.ndarray, seed: int) -> bytes:
+    rows = np.random.default_rng(seed).permutation(normal)[:_SVM_ROWS]
+    return sklearn_graph(OneClassSVM(nu=0.02, gamma=0.5).fit(rows), normal.shape[1])
+
+
+def fit_classifier(
+    features: np.ndarray, labels: np.ndarray, weights: np.ndarray, seed: int, steps: int
+) -> bytes:
+    """`weights` say how often each row is drawn."""
+    torch.manual_seed(seed)
+    model = _Perceptron(features.shape[1], 96, 64, int(labels.max()) + 1)
+    rows, targets = torch.from_numpy(features), torch.from_numpy(labels.astype(np.int64))
+
+    def loss(batch: torch.Tensor) -> torch.Tensor:
+        # The noise stands for the ways in which real traffic differs from the training traffic.
+        noisy = rows[batch] + 0.015 * torch.randn(len(batch), features.shape[1])
+        return nn.functional.cross_entropy(model(noisy), targets[batch])
+
+    _descend(model, loss, weights, steps)
+    return torch_graph(model, features.shape[1])
+
+
+def calibrate(graph: bytes, normal: np.ndarray, alarm_rate: float, low_is_odd: bool = False) -> Calibration:
+    """Put the threshold where `alarm_rate` of these held-out normal rows lie beyond it."""
+    outputs = run_graph(graph)(normal).ravel()
+    threshold = float(np.quantile(outputs, alarm_rate if low_is_odd else 1 - alarm_rate))
+    return Calibration(threshold=threshold, scale=threshold - float(np.median(outputs)))
+
+
+def profile(normal: np.ndarray) -> Profile:
+    return Profile(
+        median=np.median(normal, axis=0).astype(float).round(4).tolist(),
+        spread=normal.std(axis=0).astype(float).round(4).tolist(),
+    )
+
+
+def _descend(
+    model: nn.Module, loss: Callable[[torch.Tensor], torch.Tensor], weights: np.ndarray, steps: int
+) -> None:
+    torch.set_num_threads(1)
+    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.02)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=steps)
+    cumulative = torch.from_numpy(np.cumsum(weights) / np.sum(weights))
+    for _ in range(steps):
+        batch = torch.searchsorted(cumulative, torch.rand(_BATCH_ROWS, dtype=torch.float64))
+        optimiser.zero_grad()
+        loss(batch.clamp(max=len(weights) - 1)).backward()
+        optimiser.step()
+        schedule.step()

@@ -1,0 +1,77 @@
+"""The model format: a folder of ONNX files and one JSON card. Loading a model runs no Python from it."""
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from weirgate.errors import InputError
+
+FORMAT_VERSION = 1
+CARD_NAME = "card.json"
+SHIPPED = Path(__file__).parent / "weights"
+
+Graph = Callable[[np.ndarray], np.ndarray]
+
+
+class Card(BaseModel):
+    format_version: int = FORMAT_VERSION
+    type: str
+    inputs: list[str]
+    training: dict[str, Any] = {}
+    results: dict[str, float] = {}
+    sha256: dict[str, str] = {}  # by graph name
+
+
+C = TypeVar("C", bound=Card)
+
+
+def save_model(folder: Path, card: Card, graphs: dict[str, bytes]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, graph in graphs.items():
+        (folder / f"{name}.onnx").write_bytes(graph)
+    card.sha256 = {name: hashlib.sha256(graph).hexdigest() for name, graph in graphs.items()}
+    (folder / CARD_NAME).write_text(card.model_dump_json(indent=1) + "\n")
+
+
+def load_model(
+    folder: Path, schema: type[C], names: Sequence[str], inputs: Sequence[str]
+) -> tuple[C, dict[str, bytes]]:
+    """The card and the graphs `names` of a model that must take exactly `inputs`."""
+    try:
+        text = (folder / CARD_NAME).read_bytes()
+        version = Card.model_validate_json(text).format_version
+        if version > FORMAT_VERSION:
+            raise InputError(f"{folder}: model format {version} is from a later Weirgate; upgrade to use it")
+        card = schema.model_validate_json(text)
+        graphs = {name: (folder / f"{name}.onnx").read_bytes() for name in names}
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}; this is not a whole model folder") from None
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(
+            f"{folder / CARD_NAME}: {'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+        ) from None
+    for name, graph in graphs.items():
+        if hashlib.sha256(graph).hexdigest() != card.sha256.get(name):
+            raise InputError(f"{folder / name}.onnx does not match its card; restore it or train again")
+    if card.inputs != list(inputs):
+        different = ", ".join(sorted(set(card.inputs) ^ set(inputs))) or "their order"
+        raise InputError(f"{folder}: the model's inputs differ from Weirgate's ({different}); train it again")
+    return card, graphs
+
+
+def run_graph(graph: bytes) -> Graph:
+    """A function from float32 rows to the graph's last output."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1  # more threads spin on an idle core
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    source, result = session.get_inputs()[0].name, [session.get_outputs()[-1].name]
+    return lambda rows: session.run(result, {source: rows})[0]

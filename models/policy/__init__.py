@@ -1,0 +1,1 @@
+"""The mitigation policy: its steps, what it sees, the shield, and the world it trains in."""

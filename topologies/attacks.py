@@ -1,0 +1,110 @@
+"""The lab's floods. Each packet carries its attack's mark in the IP traffic class, which no detector reads."""
+
+import logging
+import random
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+from weirgate.errors import WeirgateError
+from weirgate.topologies.lab import Lab, LabHost
+from weirgate.topologies.schema import FORGERIES, Attack
+from weirgate.topologies.seal import FOLDER
+
+_PREPARED_FRAMES = 1_024
+
+
+def mark_of(index: int) -> int:
+    """The lowest bit, ECT(1), is one that no program in the lab sets."""
+    return (index + 1) << 2 | 1
+
+
+def prepare(lab: Lab, attack: Attack, index: int, length_s: float, seed: int) -> Callable[[], None]:
+    """Returns the function that plays the attack from all of its sources."""
+    write = _hping3 if attack.tool == "hping3" else _builtin
+    chance = random.Random(f"{seed} {index}")
+    commands = [
+        (lab.hosts[name], write(lab, attack, lab.hosts[name], index, length_s, chance))
+        for name in attack.sources
+    ]
+
+    def play() -> None:
+        senders = [host.start(*command, stderr=subprocess.PIPE) for host, command in commands]
+        if attack.tool == "hping3":
+            time.sleep(length_s)
+            for sender in senders:
+                sender.send_signal(signal.SIGKILL)
+        for sender in senders:
+            errors = sender.communicate()[1]
+            if attack.tool == "builtin" and sender.returncode:
+                raise WeirgateError(f"attacks[{index}] failed: {errors.strip()}")
+
+    return play
+
+
+def _hping3(
+    lab: Lab, attack: Attack, source: LabHost, index: int, length_s: float, chance: random.Random
+) -> list[object]:
+    kind = {"syn_flood": "--syn", "ack_flood": "--ack", "udp_flood": "--udp", "icmp_flood": "--icmp"}[
+        attack.kind
+    ]
+    forging: list[object] = []
+    if attack.forge:
+        forging = (
+            ["--rand-source"] if attack.forge == "addresses" else ["--spoof", lab.hosts[attack.forge].ipv4]
+        )
+    return [
+        *("hping3", "--quiet", "--numeric", kind, *forging, "--interface", source.interface),
+        *("--interval", f"u{round(1e6 / attack.rate_pps)}", "--count", round(attack.rate_pps * length_s)),
+        *(
+            "--baseport",
+            chance.randrange(1_024, 30_000),
+            "--destport",
+            attack.port,
+            "--data",
+            attack.payload_bytes,
+        ),
+        *("--tos", f"{mark_of(index):02x}", lab.hosts[attack.to].ipv4),
+    ]
+
+
+def _builtin(
+    lab: Lab, attack: Attack, source: LabHost, index: int, length_s: float, chance: random.Random
+) -> list[object]:
+    logging.getLogger("scapy").setLevel(logging.ERROR)
+    from scapy.layers.inet import ICMP, IP, TCP, UDP
+    from scapy.layers.inet6 import ICMPv6EchoRequest, IPv6
+    from scapy.layers.l2 import Ether
+
+    victim, frames = lab.hosts[attack.to], []
+    for number in range(_PREPARED_FRAMES):
+        if attack.forge in FORGERIES:
+            high, low = chance.randrange(256), chance.randrange(1, 255)
+            # These ranges are set aside for benchmarks and for documentation.
+            sender = f"2001:db8::{high:x}:{low:x}" if attack.ipv6 else f"198.18.{high}.{low}"
+        else:
+            sender = lab.hosts[attack.forge or source.name].address(attack.ipv6)
+        ends = {"src": sender, "dst": victim.address(attack.ipv6)}
+        network = IPv6(tc=mark_of(index), **ends) if attack.ipv6 else IP(tos=mark_of(index), **ends)
+        ports = {"sport": chance.randrange(1_024, 65_536), "dport": attack.port}
+        if attack.kind == "icmp_flood":
+            transport = ICMPv6EchoRequest(seq=number) if attack.ipv6 else ICMP(seq=number)
+        elif attack.kind == "udp_flood":
+            transport = UDP(**ports)
+        else:
+            flags = "S" if attack.kind == "syn_flood" else "A"
+            transport = TCP(flags=flags, seq=chance.getrandbits(32), ack=chance.getrandbits(32), **ports)
+        frame = (
+            Ether(src=source.mac, dst=victim.mac)
+            / network
+            / transport
+            / chance.randbytes(attack.payload_bytes)
+        )
+        frames.append(bytes(frame).hex())
+    path = FOLDER / f"attack-{index}-{source.name}.hex"
+    path.write_text("\n".join(frames))
+    mac_seed = [chance.getrandbits(32)] if attack.forge == "macs" else []
+    flooder = (sys.executable, "-P", "-m", "weirgate.topologies.flooder")
+    return [*flooder, path, source.interface, attack.rate_pps, length_s, *mac_seed]

@@ -1,0 +1,3 @@
+"""An OpenFlow controller that defends IoT and industrial networks."""
+
+__version__ = "0.1.0"

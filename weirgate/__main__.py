@@ -1,0 +1,3 @@
+from weirgate.cli.main import main
+
+main()

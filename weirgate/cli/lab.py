@@ -1,0 +1,158 @@
+"""`weirgate demo`, `weirgate lab` and `weirgate bench`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from weirgate.cli.options import Json, Seed
+from weirgate.cli.output import plain, print_figures, print_json, print_table
+from weirgate.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, help="Run emulated networks and scenarios.", rich_markup_mode=None)
+
+Name = Annotated[
+    str, typer.Argument(metavar="NAME|FILE", help="A shipped network or scenario, or a YAML file.")
+]
+Observe = Annotated[bool, typer.Option("--observe", help="Run the controller without --enforce.")]
+
+_STYLES = {"Attack:": "bold red", "Weirgate:": "bold green", "  packets:": "dim"}
+
+
+def demo(seed: Seed = 1, as_json: Json = False) -> None:
+    """Watch a smart building come under attack and be defended."""
+    report = _play("demo", seed, observe=False)
+    del report["log"]
+    figures = report["figures"]
+    if as_json:
+        print_json(report)
+    elif "time_to_mitigate_ms" in figures:
+        print(
+            f"\nMeasured at the hosts: the flood was stopped after {figures['time_to_mitigate_ms']:.0f} ms, "
+            f"{figures['attack_stopped']:.1%} of it never arrived,\n"
+            f"and {figures['benign_kept']:.1%} of the ordinary traffic got through. Next, try `weirgate lab list`."
+        )
+    else:
+        _print_report(report)
+
+
+@app.command("list")
+def list_shipped(as_json: Json = False) -> None:
+    """List the shipped networks and scenarios."""
+    from weirgate.topologies.library import load_scenario, shipped
+
+    found = [
+        {"name": name, "kind": kind, "description": load_scenario(name).description, "file": str(path)}
+        for kind in ("network", "scenario")
+        for name, path in shipped(kind).items()
+    ]
+    if as_json:
+        print_json(found)
+    else:
+        print_table(
+            ("name", "kind", "description"), ((f["name"], f["kind"], f["description"]) for f in found)
+        )
+
+
+@app.command()
+def run(
+    name: Name,
+    seed: Seed = 1,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Save the results and the controller's log.")
+    ] = None,
+    observe: Observe = False,
+    as_json: Json = False,
+) -> None:
+    """Play a scenario, and measure it at the hosts."""
+    if out:
+        _reserve(out)
+    report = _play(name, seed, observe)
+    log = report.pop("log")
+    if out:
+        (out / "result.json").write_text(json.dumps(report, indent=2) + "\n")
+        (out / "controller.log").write_text(log)
+    if as_json:
+        print_json(report)
+    else:
+        _print_report(report)
+
+
+@app.command()
+def shell(name: Name, observe: Observe = False) -> None:
+    """Open Mininet's prompt on a defended network."""
+    order = _order(name, observe)
+    from weirgate.topologies.seal import run_sealed
+
+    run_sealed("weirgate.topologies.jobs:open_shell", order, _tell, interactive=True)
+
+
+def bench(
+    name: Annotated[str, typer.Argument(metavar="[NAME]", help="So far only `mitigation`.")] = "mitigation",
+    floods: Annotated[int, typer.Option(min=1, max=1_000, help="How many floods each defender faces.")] = 20,
+    seed: Seed = 1,
+    as_json: Json = False,
+) -> None:
+    """Measure Weirgate beside its peer."""
+    if name != "mitigation":
+        raise InputError(f"there is no benchmark {name!r}; use: mitigation")
+    from weirgate.bench.mitigation import compare
+
+    report = compare(floods, seed, _tell)
+    if as_json:
+        print_json(report)
+        return
+    heads = ("kind", "offered_pps", "weirgate_ms", "fastnetmon_ms")
+    print_table(heads, ([flood[head] for head in heads] for flood in report["floods"]))
+    print()
+    print_figures(report["figures"])
+
+
+def _order(name: str, observe: bool) -> dict[str, Any]:
+    from weirgate.topologies.library import load_scenario
+
+    scenario = load_scenario(name)
+    scenario.enforce &= not observe
+    return {"scenario": scenario.model_dump(mode="json", by_alias=True)}
+
+
+def _play(name: str, seed: int, observe: bool) -> dict[str, Any]:
+    from weirgate.topologies.seal import run_sealed
+
+    order = _order(name, observe) | {"seed": seed}
+    return run_sealed("weirgate.topologies.jobs:run_scenario", order, _tell) | order
+
+
+def _reserve(out: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"--out {out}: {error.strerror}; choose another folder") from None
+    if (out / "result.json").exists():
+        raise InputError(
+            f"--out {out}: it holds an earlier run's results; choose another folder, or remove them"
+        )
+
+
+def _tell(line: str) -> None:
+    from rich.console import Console
+
+    style = next((style for marker, style in _STYLES.items() if marker in line[:24]), None)
+    Console(file=sys.stderr, soft_wrap=True).print(
+        plain(line), style=style, markup=False, highlight=False, emoji=False
+    )
+
+
+def _print_report(report: dict[str, Any]) -> None:
+    for part, heads in (
+        ("attacks", ("kind", "from", "to", "offered_pps", "offered", "delivered", "time_to_mitigate_ms")),
+        ("traffic", ("kind", "from", "to", "tried", "delivered")),
+    ):
+        rows = [
+            [",".join(row[h]) if isinstance(row[h], list) else row[h] for h in heads] for row in report[part]
+        ]
+        print_table(heads, rows, f"No {part}.")
+        print()
+    print_figures(report["figures"])

@@ -1,0 +1,54 @@
+"""Puts the commands together, and turns errors into messages and exit codes."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from weirgate import __version__
+from weirgate.cli import controller, doctor, lab, operate
+from weirgate.cli.output import plain
+from weirgate.errors import WeirgateError
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+app.command()(lab.demo)
+for command in (
+    controller.run,
+    operate.status,
+    operate.devices,
+    operate.incidents,
+    operate.rules,
+    operate.block,
+    operate.release,
+    controller.check,
+    doctor.doctor,
+    lab.bench,
+):
+    app.command()(command)
+app.add_typer(lab.app, name="lab")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """An OpenFlow controller that defends IoT and industrial networks."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="weirgate")
+    except WeirgateError as error:
+        for line in str(error).splitlines():
+            print(f"weirgate: {plain(line)}", file=sys.stderr)
+        sys.exit(error.exit_code)

@@ -1,0 +1,1 @@
+"""Generated traffic with known labels, as packet headers, for training the shipped models."""

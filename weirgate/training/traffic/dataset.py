@@ -1,0 +1,82 @@
+"""Plays generated networks through the live monitor, and collects its features with their labels."""
+
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from typing import NamedTuple
+
+import numpy as np
+from rich.progress import Progress
+
+from weirgate.detectors.counters import FAST
+from weirgate.detectors.replay import Replay
+from weirgate.detectors.streams import Streams
+from weirgate.training.traffic import benign, floods
+from weirgate.training.traffic.stage import DURATION_S, UNUSUAL, Host, Stage
+
+# A label for a stream that is partly an attack, or was one a moment ago. No model is trained on these.
+MIXED = -2
+
+_SCENES_PER_NETWORK = (2, 40)
+
+
+class Dataset(NamedTuple):
+    """A row for each time that a stream was measured."""
+
+    features: np.ndarray
+    labels: np.ndarray  # an index into KINDS, UNUSUAL or MIXED
+    streams: np.ndarray  # the same number for all rows of one stream
+    times: np.ndarray
+    rates_pps: np.ndarray
+
+
+def generate(seed: int, part: int, networks: int, progress: Progress) -> Dataset:
+    """Different `part`s of one seed share no traffic."""
+    seeds = [[seed, part, network] for network in range(networks)]
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        played = list(progress.track(pool.map(play_network, seeds), networks, description="Playing traffic"))
+    return Dataset(*(np.concatenate(column) for column in zip(*played, strict=True)))
+
+
+def play_network(seed: list[int]) -> Dataset:
+    stage = Stage(seed)
+    for _ in range(stage.count(*_SCENES_PER_NETWORK)):
+        _write_scene(stage)
+    recording, packet_labels = stage.recording()
+    replay = Replay(recording, 0.0, flow_counters=stage.chance(0.8))
+    streams = replay.monitor.streams
+    stall_chance, rows = stage.pick(0, 0.01, 0.05), []
+    while replay.now < DURATION_S:
+        late_s = stage.between(0.002, 0.08) if stage.chance(stall_chance) else stage.random.uniform(0, 0.002)
+        measured = replay.step(replay.next_step() + late_s)
+        labels = _label(streams, measured.streams, packet_labels, replay.now)
+        replay.monitor.doubt(measured.streams[labels > 0], replay.now)
+        started_us = (streams.table["started"][measured.streams] * 1e6).astype(np.int64)
+        identity = seed[-1] << 40 | started_us << 16 | measured.streams
+        rates_pps = streams.table["rate_pps"][measured.streams, FAST]
+        rows.append((measured.features, labels, identity, np.full(len(labels), replay.now), rates_pps))
+    return Dataset(*(np.concatenate(column) for column in zip(*rows, strict=True)))
+
+
+def _write_scene(stage: Stage) -> None:
+    """One scene, often with other traffic on the same hosts, as real devices have."""
+    first, second = stage.host(), stage.host()
+    _play(stage, floods.SCENES if stage.chance(0.33) else benign.SCENES, first, second)
+    for _ in range(stage.pick(0, 0, 1, 1, 2)):
+        pair = [stage.pick(first, first, second), stage.host()]
+        _play(stage, benign.SCENES, *stage.pick(pair, pair[::-1], [first, second]))
+
+
+def _play(stage: Stage, scenes: dict[benign.Scene, float], a: Host, b: Host) -> None:
+    chances = np.array(list(scenes.values()))
+    stage.label = 0
+    list(scenes)[stage.random.choice(len(scenes), p=chances / chances.sum())](stage, a, b)
+    stage.label = 0
+
+
+def _label(streams: Streams, rows: np.ndarray, packet_labels: np.ndarray, now: float) -> np.ndarray:
+    current = streams.current(rows, now)
+    labels = np.where(current, packet_labels[streams.table["headers"]["index"][rows]], 0)
+    hostile = (labels > 0).sum(axis=1) / current.sum(axis=1)
+    ongoing = ((labels > 0) & (streams.table["sampled_at"][rows] > now - 0.3)).any(axis=1)
+    harmless = np.where((labels != 0).any(axis=1), UNUSUAL, 0)
+    return np.select([~ongoing, hostile > 0.6], [harmless, labels.max(axis=1, initial=0)], MIXED)
