@@ -96,8 +96,8 @@ class Incidents:
             if rule.state == "active" and not incident.enforced:
                 incident.enforced = True
                 self._metrics.time_to_mitigate.observe(now - incident.started)
-            if rule.state == "refused":
-                incident.note = f"The switch refused the rule: {rule.error}."
+            if rule.state in ("refused", "active"):
+                incident.note = rule.error and f"The switch refused the rule: {rule.error}."
             incident.blocked = any(each.incident == incident.id and each.state == "active" for each in live)
             self._journal.append(incident)
 

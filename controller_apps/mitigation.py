@@ -23,8 +23,6 @@ from weirgate.models.policy.shield import FACTS, shield
 
 MAX_RULES_PER_SENDER = 8
 MAX_RULES_PER_GATEWAY = 128
-# A stream is sampled and followed while the classifier's log-odds of an attack are above this.
-DOUBT = -2.0
 
 _NARROWING_SAMPLES = 20
 
@@ -86,9 +84,8 @@ class Mitigation:
 
     def _weigh(self, measured: Measured, now: float) -> None:
         scores, streams = self._detector.score(measured.features), self._monitor.streams
-        doubted = scores.attack > DOUBT
-        self._monitor.doubt(measured.streams[doubted], now)
-        raised = doubted & scores.alarm
+        self._monitor.doubt(measured.streams[scores.doubted], now)
+        raised = scores.doubted & scores.alarm
         if not raised.any() and not self.suspects:
             return
         rates_pps = streams.table["rate_pps"][measured.streams, FAST]

@@ -61,7 +61,7 @@ class Monitoring:
         if admitted and len(self._waiting) < MAX_WAITING_SAMPLES:
             self._waiting.append((port, sample))
         else:
-            self._monitor.ports.table["missed"][port] += 1
+            self._monitor.ports.table["missed"][port] += 1, sample.length
 
     def discard_samples(self, port: int) -> None:
         self._waiting = [each for each in self._waiting if each[0] != port]
@@ -74,7 +74,7 @@ class Monitoring:
             ports = np.array(rows)
             headers = read_headers([each.frame for each in samples], [each.length for each in samples])
             self._metrics.samples.inc(len(headers))
-            self._metrics.malformed.inc(np.count_nonzero(headers["malformed"]))
+            self._metrics.malformed.inc(int(headers["malformed"].sum()))
         return self._monitor.step(ports, headers, now)
 
     def poll(self, now: float) -> None:

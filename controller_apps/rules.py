@@ -128,7 +128,7 @@ class Rules:
             if not installed.entry or step_of(rule).throttles != by_meter:
                 continue
             if isinstance(counters, MeterCounters):
-                totals = counters.dropped[counters.ids == installed.entry.meter]
+                totals = counters.dropped[counters.ids == installed.entry.meter, 0]
             else:
                 totals = counters.packets[counters.cookies == installed.entry.cookie]
             for total in totals[totals != UNSUPPORTED].tolist():

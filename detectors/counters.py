@@ -29,7 +29,7 @@ class Counters:
         self._read_at: float | None = None
         self._keys = np.zeros(0, np.uint64)
         self._totals = np.zeros((0, columns), np.uint64)
-        self._rates = np.zeros((0, columns))
+        self._rates: np.ndarray = np.zeros((0, columns))
         self._changed_at = np.zeros(0)
 
     def read(self, keys: np.ndarray, totals: np.ndarray, now: float) -> np.ndarray:

@@ -71,6 +71,7 @@ FEATURES = (
     Feature("port_received", "packets received for each sent, over 200 ms", _RATIO),
     Feature("port_sent_size", "bytes a packet sent at the port", _SIZE),
     Feature("port_received_size", "bytes a packet received at the port", _SIZE),
+    Feature("rival_rate", "packets/s in the port's other streams", _RATE),
     Feature("counted_rate", "packets/s in known conversations", _RATE),
 )
 FEATURE_NAMES = tuple(feature.name for feature in FEATURES)
@@ -135,7 +136,8 @@ def _header_features(headers: np.ndarray, current: np.ndarray) -> dict[str, np.n
         "src_addresses": _variety(_folded(headers["src_ip"]), current),
         "dst_addresses": _variety(_folded(headers["dst_ip"]), current),
         "src_macs": _variety(headers["src_mac"], current),
-        "repeated": 1 - _variety(headers["payload_digest"], current),
+        "repeated": (1 - _variety(headers["payload_digest"], current & ~marks["empty"]))
+        * (1 - values["empty"]),
         "out_of_sequence": _out_of_sequence(headers, current & tcp),
     }
 
@@ -177,6 +179,12 @@ def _rate_features(streams: Streams, rows: np.ndarray, now: float) -> dict[str, 
     answered = back != NOBODY
     answers = streams.current(back, now) & answered[:, None]
     resets = (table["headers"]["tcp_flags"][back] & RST) > 0
+    # A refusal counts against the packets for that port, and against a stream that keeps to no port.
+    dst_ports, current = table["headers"]["dst_port"][rows], streams.current(rows, now)
+    closed = ((dst_ports == table["refused_port"][rows, None]) & current).mean(axis=1) > current.mean(
+        axis=1
+    ) / 2
+    wandering = _variety(dst_ports, current) > 0.5
     at_port = np.bincount(table["port"], table["recent_samples"])[port]
     return {
         "rate_fast": rate_pps[:, FAST],
@@ -186,7 +194,8 @@ def _rate_features(streams: Streams, rows: np.ndarray, now: float) -> dict[str, 
         "sample_share": table["recent_samples"][rows] / np.maximum(at_port, 1e-9),
         "answered": answered * table["rate_pps"][back, MEDIUM] / np.maximum(rate_pps[:, MEDIUM], 1),
         "reset_answers": (resets & answers).sum(axis=1) / np.maximum(answers.sum(axis=1), 1),
-        "refused": table["refusals"][rows] / 3,
+        "refused": np.minimum(table["refusals"][rows] / 3, 1) * (closed | wandering),
+        "rival_rate": np.bincount(table["port"], table["rate_pps"][:, MEDIUM])[port] - rate_pps[:, MEDIUM],
     }
 
 

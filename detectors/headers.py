@@ -57,6 +57,7 @@ HEADER = np.dtype(
         ("eth_type", "u2"),
         ("src_port", "u2"),
         ("dst_port", "u2"),
+        ("refused_port", "u2"),
         ("protocol", "u1"),
         ("ip_proto", "u1"),
         ("ttl", "u1"),
@@ -192,4 +193,9 @@ def _read_transport(
     headers["purpose"] = np.where(protocol == Protocol.ARP, Purpose.ANNOUNCE, purpose)
     quoted = np.where(sixth, window[:, 8 + 6], window[:, 8 + 9])
     headers["refused_protocol"] = _PROTOCOLS[quoted] * (purpose == Purpose.UNREACHABLE)
+    if headers["refused_protocol"].any():
+        quoted_at = start + 8 + np.where(sixth, 40, (window[:, 8] & 15) * 4)
+        headers["refused_port"] = _number(_window(matrix, quoted_at, 4), 2, 2) * (
+            headers["refused_protocol"] > 0
+        )
     return start + np.maximum(_TRANSPORT_BYTES[protocol], tcp_bytes)

@@ -46,13 +46,13 @@ class Ports:
         self.table = Rows(
             rates=(float, (4, len(SCALES_S))),
             peak_pps=(float, (2,)),
-            missed=float,  # packets over the sampling cap, not yet shared out among streams
+            missed=(float, (2,)),  # packets and bytes over the sampling cap, not yet shared out among streams
             missed_span_s=float,
         )
         self.places: dict[int, Place] = {}
         self._rows: dict[int, dict[int, int]] = defaultdict(dict)
         self._traffic: dict[int, Counters] = defaultdict(lambda: Counters(4))
-        self._missed: dict[int, Counters] = defaultdict(lambda: Counters(1))
+        self._missed: dict[int, Counters] = defaultdict(lambda: Counters(2))
 
     def row(self, place: Place) -> int:
         rows = self._rows[place.switch]
@@ -82,10 +82,10 @@ class Ports:
         return rows[jumped]
 
     def read_missed(self, switch: int, numbers: np.ndarray, totals: np.ndarray, now: float) -> None:
-        """Take `totals` (n,) of the packets that each port's sampling cap left out."""
+        """Take `totals` (n, 2) of the packets and bytes that each port's sampling cap left out."""
         counters = self._missed[switch]
-        rows, rates = self._known(switch, numbers, counters.read(numbers, totals[:, None], now))
-        self.table["missed"][rows] += rates[:, 0] * counters.elapsed_s
+        rows, rates = self._known(switch, numbers, counters.read(numbers, totals, now))
+        self.table["missed"][rows] += rates * counters.elapsed_s
         self.table["missed_span_s"][rows] = counters.span_s
 
     def _known(self, switch: int, numbers: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -34,7 +34,7 @@ class Replay:
         self._numbers = np.arange(ports, dtype=np.uint64)
         self._rows = np.array([self.monitor.ports.row(Place(_SWITCH, port)) for port in range(ports)])
         self._traffic = np.zeros((ports, 4), np.uint64)
-        self._missed = np.zeros(ports, np.uint64)
+        self._missed = np.zeros((ports, 2), np.uint64)
         self._caps = [SamplingCap() for _ in range(ports)]
         self._played = 0
         self._entry_of = np.full(len(recording.times), _UNCOUNTED)
@@ -91,12 +91,15 @@ class Replay:
         end = 0
         for port in np.flatnonzero(counts).tolist():
             start, end = end, end + int(counts[port])
-            before = len(taken)
             while (start := bisect_left(times, self._caps[port].next_at, start, end)) < end:
                 self._caps[port].take(times[start])
                 taken.append(start)
                 start += 1
-            self._missed[port] += int(counts[port]) - (len(taken) - before)
+        left_out = np.delete(indices, taken)
+        for column, weights in enumerate((None, self._recording.headers["length"][span][left_out])):
+            self._missed[:, column] += np.bincount(ports[left_out], weights, len(self._numbers)).astype(
+                np.uint64
+            )
         return np.sort(indices[taken])
 
     def _install_entries(self) -> None:

@@ -10,7 +10,7 @@ class Rows:
         self._columns: dict[str, np.ndarray] = {}
         for name, spec in {"used": bool, **columns}.items():
             dtype, shape = spec if isinstance(spec, tuple) else (spec, ())
-            self._columns[name] = np.zeros((0, *shape), dtype)  # type: ignore[arg-type]
+            self._columns[name] = np.zeros((0, *shape), dtype)
         self._free: list[int] = []
 
     def __getitem__(self, name: str) -> np.ndarray:

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from weirgate.detectors.apportion import apportion
 from weirgate.detectors.conversation import Conversation
 from weirgate.detectors.counters import FAST, SCALES_S, averaged
 from weirgate.detectors.devices import NOBODY
@@ -24,9 +25,6 @@ MAX_STREAMS_PER_SENDER = 8
 MAX_STREAMS = 30_000
 
 _RECENT_S = 0.1
-# A stream takes a share of the unsampled packets only for its recent samples beyond these. One lucky
-# sample must not hand a slow ping the packets of the transfer beside it.
-_CHANCE_SAMPLES = 2.0
 
 Key = tuple[int, int, int]  # sender, receiver, protocol
 
@@ -44,6 +42,7 @@ class Streams:
             samples=np.int64,
             recent_samples=float,
             refusals=np.int64,
+            refused_port=np.int64,
             withheld=float,  # packets that a throttle kept from the sampler since the last update
             pinned=bool,
             rate_pps=(float, (len(SCALES_S),)),
@@ -71,7 +70,9 @@ class Streams:
         table = self.table
         doubted = table["pinned"] | (table["doubted_at"] >= since)
         rows = np.flatnonzero(doubted & table["used"] & (table["sender"] == sender))
-        return np.concatenate([np.zeros(0, HEADER), *(self.latest(row, KEPT_SAMPLES) for row in rows)])
+        return np.concatenate(
+            [np.zeros(0, HEADER), *(self.latest(row, KEPT_SAMPLES) for row in rows.tolist())]
+        )
 
     def current(self, rows: np.ndarray, now: float) -> np.ndarray:
         """(n, KEPT_SAMPLES): which of the kept samples still count."""
@@ -125,6 +126,7 @@ class Streams:
             refused = self.find(receivers[index], senders[index], int(headers["refused_protocol"][index]))
             if refused != NOBODY:
                 self.table["refusals"][refused] += 1
+                self.table["refused_port"][refused] = headers["refused_port"][index]
 
         filed = np.array(rows)
         order = np.argsort(filed, kind="stable")[np.count_nonzero(filed == NOBODY) :]
@@ -143,17 +145,23 @@ class Streams:
         packets = np.bincount(sampled, minlength=len(table["used"])).astype(float)
         table["recent_samples"][:] = table["recent_samples"] * np.exp(-elapsed_s / _RECENT_S) + packets
         if missed.any():
-            port = table["port"]
-            weight = np.maximum(table["recent_samples"] - _CHANCE_SAMPLES, 0)
-            share = weight / np.maximum(np.bincount(port, weight, len(missed)), 1e-9)[port]
+            rows = np.flatnonzero(table["used"] & (missed[table["port"], 0] > 0))
+            port, current = table["port"][rows], self.current(rows, now)
+            sizes = (table["headers"]["length"][rows] * current).sum(axis=1) / np.maximum(
+                current.sum(axis=1), 1
+            )
             # A slow counter tells of a time before a young stream began.
-            was_there = now - table["started"] > ports.table["missed_span_s"][port] - _RECENT_S
-            packets += missed[port] * share * was_there
+            was_there = now - table["started"][rows] > ports.table["missed_span_s"][port] - _RECENT_S
+            known = current.any(axis=1)
+            rows, port = rows[known], port[known]
+            packets[rows] += was_there[known] * apportion(
+                port, table["recent_samples"][rows], sizes[known], *missed.T
+            )
             missed[:] = 0
         packets += table["withheld"]
         table["withheld"][:] = 0
         table["rate_pps"][:] = averaged(table["rate_pps"], packets / elapsed_s, elapsed_s)
-        return np.flatnonzero(packets)
+        return np.flatnonzero(packets >= 1)
 
     def _start(self, key: Key, port: int, now: float) -> int:
         sender, receiver, protocol = key

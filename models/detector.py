@@ -13,6 +13,8 @@ NOVELTY_MODELS = ("autoencoder", "svm")
 GRAPHS = (*NOVELTY_MODELS, "classifier")
 NORMAL = "normal"
 
+_DOUBT = -2.0
+
 
 class Calibration(BaseModel):
     """Maps a model's output to a score that is above 0 for an alarm. `scale` is negative if low is odd."""
@@ -46,6 +48,11 @@ class Scores(NamedTuple):
     @property
     def alarm(self) -> np.ndarray:
         return np.maximum(self.autoencoder, self.svm) > 0
+
+    @property
+    def doubted(self) -> np.ndarray:
+        """Whether an attack is likely enough to be worth following."""
+        return self.attack > _DOUBT
 
 
 class Detector:

@@ -33,14 +33,8 @@ def sklearn_graph(estimator: Any, inputs: int) -> bytes:
 def _without_metadata(model: onnx.ModelProto) -> bytes:
     """The exporter records paths of the machine that it ran on."""
     graph = model.graph
-    for part in (
-        model,
-        graph,
-        *graph.node,
-        *graph.input,
-        *graph.output,
-        *graph.value_info,
-        *graph.initializer,
-    ):
+    values = (*graph.input, *graph.output, *graph.value_info, *graph.initializer)
+    parts: list[Any] = [model, graph, *graph.node, *values]
+    for part in parts:
         del part.metadata_props[:]
     return model.SerializeToString()

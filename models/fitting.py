@@ -5,6 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 import torch
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler
 from sklearn.svm import OneClassSVM
 from torch import nn
 
@@ -29,24 +31,36 @@ class _Perceptron(nn.Module):
 class _Autoencoder(nn.Module):
     """Its output is the logarithm of a row's reconstruction error."""
 
-    def __init__(self, inputs: int) -> None:
+    def __init__(self, emphasis: np.ndarray) -> None:
         super().__init__()
-        self.rebuild = _Perceptron(inputs, 64, 32, 10, 32, 64, inputs)
+        self.rebuild = _Perceptron(len(emphasis), 64, 32, 6, 32, 64, len(emphasis))
+        self.emphasis = nn.Parameter(torch.tensor(emphasis, dtype=torch.float32), requires_grad=False)
+
+    def error(self, seen: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+        return ((self.rebuild(seen) - rows) * self.emphasis).square().mean(dim=1) + 1e-6
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
-        return torch.log((self.rebuild(rows) - rows).square().mean(dim=1) + 1e-6)
+        return self.error(rows, rows).log()
 
 
-def fit_autoencoder(normal: np.ndarray, seed: int, steps: int) -> bytes:
+def fit_autoencoder(normal: np.ndarray, emphasis: np.ndarray, seed: int, steps: int) -> bytes:
+    """`emphasis` says how much a difference in each feature counts."""
     torch.manual_seed(seed)
-    model, rows = _Autoencoder(normal.shape[1]), torch.from_numpy(normal)
-    _descend(model, lambda batch: model(rows[batch]).exp().sqrt().mean(), np.ones(len(normal)), steps)
+    model, rows = _Autoencoder(emphasis), torch.from_numpy(normal)
+
+    def loss(batch: torch.Tensor) -> torch.Tensor:
+        # Without the noise it learns to copy a rate, rather than which rates go with the other features.
+        return model.error(rows[batch] + 0.25 * torch.randn_like(rows[batch]), rows[batch]).sqrt().mean()
+
+    _descend(model, loss, np.ones(len(normal)), steps)
     return torch_graph(model, normal.shape[1])
 
 
-def fit_svm(normal: np.ndarray, seed: int) -> bytes:
+def fit_svm(normal: np.ndarray, emphasis: np.ndarray, seed: int) -> bytes:
     rows = np.random.default_rng(seed).permutation(normal)[:_SVM_ROWS]
-    return sklearn_graph(OneClassSVM(nu=0.02, gamma=0.5).fit(rows), normal.shape[1])
+    scaler = MaxAbsScaler().fit([1 / emphasis])
+    svm = OneClassSVM(nu=0.03, gamma=1.1).fit(scaler.transform(rows))
+    return sklearn_graph(make_pipeline(scaler, svm), normal.shape[1])
 
 
 def fit_classifier(
@@ -54,7 +68,7 @@ def fit_classifier(
 ) -> bytes:
     """`weights` say how often each row is drawn."""
     torch.manual_seed(seed)
-    model = _Perceptron(features.shape[1], 96, 64, int(labels.max()) + 1)
+    model = _Perceptron(features.shape[1], 128, 96, int(labels.max()) + 1)
     rows, targets = torch.from_numpy(features), torch.from_numpy(labels.astype(np.int64))
 
     def loss(batch: torch.Tensor) -> torch.Tensor:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from typing import Any
 
 from weirgate.errors import WeirgateError
 from weirgate.topologies.lab import Lab, LabHost
@@ -86,9 +87,10 @@ def _builtin(
             sender = f"2001:db8::{high:x}:{low:x}" if attack.ipv6 else f"198.18.{high}.{low}"
         else:
             sender = lab.hosts[attack.forge or source.name].address(attack.ipv6)
-        ends = {"src": sender, "dst": victim.address(attack.ipv6)}
+        ends: dict[str, Any] = {"src": sender, "dst": victim.address(attack.ipv6)}
         network = IPv6(tc=mark_of(index), **ends) if attack.ipv6 else IP(tos=mark_of(index), **ends)
-        ports = {"sport": chance.randrange(1_024, 65_536), "dport": attack.port}
+        transport: Any
+        ports: dict[str, Any] = {"sport": chance.randrange(1_024, 65_536), "dport": attack.port}
         if attack.kind == "icmp_flood":
             transport = ICMPv6EchoRequest(seq=number) if attack.ipv6 else ICMP(seq=number)
         elif attack.kind == "udp_flood":

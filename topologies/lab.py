@@ -51,7 +51,7 @@ class LabHost:
         return run(*self.command(*words))
 
     def start(self, *words: object, **options: Any) -> subprocess.Popen[str]:
-        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         return subprocess.Popen(self.command(*words), text=True, start_new_session=True, **quiet | options)
 
     def listens(self, port: int) -> bool:

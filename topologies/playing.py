@@ -64,7 +64,7 @@ def play(lab: Lab, scenario: Scenario, defender: Defender, seed: int, narrator: 
 def _report(
     scenario: Scenario, workloads: list[Workload], captures: dict[tuple[str, str], Capture]
 ) -> dict[str, Any]:
-    floods = []
+    floods: list[dict[str, Any]] = []
     for index, attack in enumerate(scenario.attacks):
         mark = attacks.mark_of(index)
         offered_at = np.concatenate([captures[name, "out"].times(mark) for name in set(attack.sources)])
@@ -84,7 +84,7 @@ def _report(
         for each in workloads
     ]
 
-    figures = {}
+    figures: dict[str, float] = {}
     if floods:
         times_ms = [flood["time_to_mitigate_ms"] for flood in floods]
         if None not in times_ms:

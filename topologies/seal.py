@@ -31,7 +31,7 @@ def is_sealed() -> bool:
 
 
 def run_sealed(job: str, argument: Any, tell: Tell, interactive: bool = False) -> Any:
-    """Call `job`, named as module:function, with `argument` and `tell`. The argument and the result must be JSON values."""
+    """Call `job`, a module:function, with `argument` and `tell`. Only JSON values go in and come out."""
     require("lab")
     reports, reports_end = os.pipe()
     with os.fdopen(os.memfd_create("job"), "w+") as order, os.fdopen(reports) as lines:

@@ -130,7 +130,7 @@ class PortCounters:
 @dataclass(frozen=True)
 class MeterCounters:
     ids: np.ndarray
-    dropped: np.ndarray
+    dropped: np.ndarray  # (n, 2): packets and bytes
 
 
 @dataclass(frozen=True)

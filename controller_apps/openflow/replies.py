@@ -29,6 +29,8 @@ class ProtocolError(Exception):
 
 
 def read_packet_in(message: bytes) -> m.Sample:
+    if len(message) < _PACKET_IN.size:
+        raise ProtocolError("a packet-in is cut short")
     length, match_bytes = _PACKET_IN.unpack_from(message)
     frame_at = 24 + (match_bytes + 7) // 8 * 8 + 2
     if match_bytes < 4 or frame_at > len(message):
@@ -111,12 +113,16 @@ def _flows(xid: int, body: bytearray) -> m.FlowCounters:
 def _meters(body: bytearray) -> m.MeterCounters:
     words, halves = np.frombuffer(body, ">u8"), np.frombuffer(body, ">u2").reshape(-1, 4)
     starts = _entry_starts(halves[:, 2], _METER_BANDS)
-    has_band = halves[starts, 2] > ofp.OFP_METER_STATS_SIZE
-    dropped = words[starts + _METER_BANDS * has_band].astype(np.uint64) * has_band
+    has_band = halves[starts, 2] >= ofp.OFP_METER_STATS_SIZE + ofp.OFP_METER_BAND_STATS_SIZE
+    dropped = (
+        words[(starts + _METER_BANDS * has_band)[:, None] + [0, 1]].astype(np.uint64) * has_band[:, None]
+    )
     return m.MeterCounters(words[starts].astype(np.uint64) >> 32, dropped)
 
 
 def _meter_features(body: bytearray) -> m.MeterFeatures:
+    if len(body) < ofp.OFP_METER_FEATURES_SIZE:
+        raise ProtocolError("the meter features are cut short")
     count, bands, capabilities, _, _ = struct.unpack_from(ofp.OFP_METER_FEATURES_PACK_STR, body)
     needed = ofp.OFPMF_PKTPS | ofp.OFPMF_BURST | ofp.OFPMF_STATS
     able = bands & (1 << ofp.OFPMBT_DROP) and capabilities & needed == needed
@@ -125,7 +131,7 @@ def _meter_features(body: bytearray) -> m.MeterFeatures:
 
 def _entry_starts(lengths: np.ndarray, min_words: int) -> np.ndarray:
     """The word at which each entry starts. `lengths` has each word's would-be length field, in bytes."""
-    steps = memoryview(np.where(lengths % 8 == 0, lengths // 8, 0).astype(np.uint16))
+    steps = np.where(lengths % 8 == 0, lengths // 8, 0).astype(np.uint16).data
     starts, at, end = [], 0, len(steps)
     while at < end and (step := steps[at]) >= min_words:
         starts.append(at)

@@ -5,7 +5,7 @@ network:
   hosts: {server: s1, uploader: s1, downloader: s1, camera: s1, tester: s1, browser: s1}
 duration_s: 14
 traffic:
-  - {kind: ping, from: [uploader, downloader, camera], to: server, per_s: 10}
+  - {kind: ping, from: [uploader, downloader, camera], to: server, per_s: 10, duration_s: 1.5}
   - {kind: upload, from: uploader, to: server, start_s: 2, duration_s: 3}
   - {kind: download, from: downloader, to: server, start_s: 5, duration_s: 3}
   - {kind: camera, from: camera, to: server, mbit_per_s: 20, start_s: 9, duration_s: 4}

@@ -23,9 +23,7 @@ def compare(floods: int, seed: int, tell: Tell) -> dict[str, Any]:
     for first in range(0, floods, _FLOODS_PER_LAB):
         count = min(floods - first, _FLOODS_PER_LAB)
         for name in _DEFENDERS:
-            tell(
-                f"Floods {first + 1} to {first + count} against {name}, about {count * (FLOOD_S + 1):.0f} s..."
-            )
+            tell(f"Floods {first + 1} to {first + count} against {name}...")
             order = {"defender": name, "floods": count, "seed": seed + first}
             results[name] += run_sealed(f"{__name__}:face_floods", order, tell)
 
@@ -57,7 +55,7 @@ def compare(floods: int, seed: int, tell: Tell) -> dict[str, Any]:
 
 
 def face_floods(order: dict[str, Any], tell: Tell) -> list[dict[str, Any]]:
-    """Inside the lab. Each flood comes from a fresh host, at a random moment of FastNetMon's one-second cycle."""
+    """Inside the lab. Each flood comes from a fresh host, at a random moment of FastNetMon's cycle."""
     from weirgate.bench.fastnetmon import MIRROR_HOST, FastNetMon
     from weirgate.topologies.defender import Defender, Weirgate
     from weirgate.topologies.lab import Lab

@@ -32,7 +32,8 @@ def demo(seed: Seed = 1, as_json: Json = False) -> None:
         print(
             f"\nMeasured at the hosts: the flood was stopped after {figures['time_to_mitigate_ms']:.0f} ms, "
             f"{figures['attack_stopped']:.1%} of it never arrived,\n"
-            f"and {figures['benign_kept']:.1%} of the ordinary traffic got through. Next, try `weirgate lab list`."
+            f"and {figures['benign_kept']:.1%} of the ordinary traffic got through.\n"
+            "Next, try `weirgate lab list`."
         )
     else:
         _print_report(report)

@@ -11,10 +11,12 @@ from weirgate.training.traffic.dataset import MIXED, Dataset
 from weirgate.training.traffic.stage import KINDS
 
 # Of ordinary rows, for each normal-only model. An alarm only opens a case, so it can be generous.
-ALARM_RATE = 0.03
+ALARM_RATE = 0.05
 # How much more a harmless row counts than a hostile one.
 INNOCENCE_WEIGHT = 4.0
 
+# Ten times the rate moves a feature by only a quarter, and may be all that sets a flood apart.
+_EMPHASIS = np.array([4.0 if name in ("rate_fast", "rate_medium") else 1.0 for name in FEATURE_NAMES])
 _TRACE_S = 0.6
 _FRESH_S = 0.1
 
@@ -26,8 +28,8 @@ def train_detector(
     labelled = train.labels != MIXED
     weights = _row_weights(train) * np.where(train.labels > 0, 1, INNOCENCE_WEIGHT)
     graphs = {
-        "autoencoder": fit_autoencoder(normal, seed, steps // 3),
-        "svm": fit_svm(normal, seed),
+        "autoencoder": fit_autoencoder(normal, _EMPHASIS, seed, steps // 6),
+        "svm": fit_svm(normal, _EMPHASIS, seed),
         "classifier": fit_classifier(
             train.features[labelled], np.maximum(train.labels[labelled], 0), weights[labelled], seed, steps
         ),
@@ -98,7 +100,7 @@ def _by_stream(data: Dataset) -> list[np.ndarray]:
 
 
 def _row_weights(data: Dataset) -> np.ndarray:
-    """Long streams count little more than short ones, and most in the first moments, when the verdict falls."""
+    """Long streams count little more than short ones, and most at first, when the verdict falls."""
     weights = np.zeros(len(data.labels))
     for rows in _by_stream(data):
         weights[rows] = 1 / (np.arange(len(rows)) + 10)

@@ -1,5 +1,6 @@
 """Trains the mitigation policy with PPO."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -10,7 +11,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecEnv
 
 from weirgate.models.export import torch_graph
-from weirgate.models.policy.actor import Actor, PolicyCard
+from weirgate.models.policy.actor import PolicyCard
 from weirgate.models.policy.environment import Costs, MitigationEnv, Traces
 from weirgate.models.policy.observation import OBSERVATION_NAMES
 
@@ -88,13 +89,15 @@ def train_policy(
     }
 
 
-def mean_cost(actor: Actor, traces: Traces, seed: int, episodes: int = 4_096) -> float:
+def mean_cost(
+    choose: Callable[[np.ndarray], np.ndarray], traces: Traces, seed: int, episodes: int = 4_096
+) -> float:
     """The mean cost of an episode."""
     environment = MitigationEnv(traces, episodes)
     environment.reset(seed=seed)
     total, running = 0.0, np.ones(episodes, bool)
     while running.any():
-        _, rewards, terminated, truncated, _ = environment.step(actor.choose(environment.suspects))
+        _, rewards, terminated, truncated, _ = environment.step(choose(environment.suspects))
         total -= rewards[running].sum()
         running &= ~(terminated | truncated)
     return total / episodes

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from rich.console import Console
 from rich.progress import Progress
 
 from weirgate.models.detector import Detector
 from weirgate.models.format import SHIPPED, save_model
 from weirgate.models.policy.actor import Actor
+from weirgate.models.policy.ladder import Step
 from weirgate.training.flood_detector import judge, trace_scores, train_detector
 from weirgate.training.policy import mean_cost, train_policy
 from weirgate.training.traffic.dataset import generate
@@ -37,8 +39,14 @@ def build(folder: Path, effort: Effort, seed: int = 0) -> dict[str, float]:
         )
 
     detector_card.results = judge(detector, test)
-    cost = mean_cost(Actor(policy_graphs["actor"]), trace_scores(detector, test), seed)
-    policy_card.results = {"mean_episode_cost": round(cost, 3)}
+    traces = trace_scores(detector, test)
+    policy_card.results = {
+        name: round(mean_cost(choose, traces, seed), 3)
+        for name, choose in (
+            ("mean_episode_cost", Actor(policy_graphs["actor"]).choose),
+            ("mean_episode_cost_doing_nothing", lambda suspects: np.full(len(suspects), Step.RELEASE)),
+        )
+    }
     save_model(folder / "detector", detector_card, detector_graphs)
     save_model(folder / "policy", policy_card, policy_graphs)
     return detector_card.results | policy_card.results

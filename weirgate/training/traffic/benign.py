@@ -73,12 +73,12 @@ class Connections:
         self.send(times + self.delay_s + 1e-4, everyone, True, ACK)
 
 
-def refuse(stage: Stage, times: np.ndarray, host: Host, to: Host) -> None:
+def refuse(stage: Stage, times: np.ndarray, host: Host, to: Host, port: Any) -> None:
     """Answer datagrams to a closed port as hosts do: a few at once and then one a second, or up to all."""
     every_s = stage.pick(1.0, 1.0, 0.005, 1e-5)
     _, spaced = np.unique((times - times[0]) // every_s, return_index=True)
     answered = times[np.union1d(spaced, np.arange(min(6, len(times))))] + 2e-4
-    unreachable = {"purpose": Purpose.UNREACHABLE, "refused_protocol": UDP, "icmp_type": 3}
+    unreachable = {"purpose": Purpose.UNREACHABLE, "refused_protocol": UDP, "refused_port": np.max(port)}
     stage.send(answered, host, to, ICMP, stage.count(28, 548), **unreachable)
 
 
@@ -106,6 +106,7 @@ def messages(stage: Stage, a: Host, b: Host) -> None:
     count = stage.pick(1, 1, stage.count(2, 200))
     connections = Connections(stage, a, b, count)
     times = stage.times(stage.pick(stage.between(5, 300), stage.between(100, 20_000)), stage.start())
+    stage.unusual_above(1_000, times)
     position = np.arange(len(times))
     size, answer = stage.count(2, 400), stage.pick(0, stage.count(2, 1400))
     which, sent = position % count, (position // count * size, position // count * answer)
@@ -124,6 +125,7 @@ def requests(stage: Stage, a: Host, b: Host) -> None:
         stage.label = UNUSUAL
     times = np.concatenate([opening, stage.times(stage.between(2, 3_000), start + 0.005)[:4_000]])
     connections, which = Connections(stage, a, b, len(times)), np.arange(len(times))
+    stage.unusual_above(200, times)
     connections.open(times)
     times = times + connections.delay_s + 2e-4
     if stage.chance(0.9):
@@ -172,6 +174,7 @@ def video(stage: Stage, a: Host, b: Host) -> None:
     )
     rate_pps, start = bits_per_s / 8 / size, stage.start()
     times = stage.times(rate_pps, start, batch_s=stage.pick(0, 0.001, stage.between(0.005, 0.1)))
+    stage.unusual_above(4_000, times)
     if stage.chance(0.4):
         key_frame = int(min(rate_pps * stage.between(0.05, 0.3), 1e6 / size))
         key_times = [stage.burst(key_frame, start + at) for at in np.arange(0, 3, stage.pick(0.5, 1, 2))]
@@ -188,7 +191,9 @@ def video(stage: Stage, a: Host, b: Host) -> None:
         fields["payload_digest"] = 1  # a test pattern
     elif stage.chance(0.2):
         stage.label = UNUSUAL
-        refuse(stage, times[stage.random.integers(len(times)) * stage.chance(0.5) :], b, a)
+        refuse(
+            stage, times[stage.random.integers(len(times)) * stage.chance(0.5) :], b, a, fields["dst_port"]
+        )
     stage.send(times, a, GROUP if stage.chance(0.1) else b, UDP, sizes, **fields)
     if stage.chance(0.4):
         stage.send(stage.times(stage.between(0.5, 20), start), b, a, UDP, 60, src_port=5005, dst_port=5005)
@@ -209,10 +214,11 @@ def telemetry(stage: Stage, a: Host, b: Host) -> None:
     src_port = stage.numbers(len(times), 16) if len(times) < 400 and stage.chance(0.4) else stage.port()
     sizes = size + stage.random.integers(0, stage.pick(1, 1, 4, size), len(times))
     to = GROUP if stage.chance(0.1) else b
-    stage.send(times, a, to, UDP, sizes, src_port=src_port, dst_port=stage.port(), **fields)
+    dst_port = stage.port()
+    stage.send(times, a, to, UDP, sizes, src_port=src_port, dst_port=dst_port, **fields)
     if (not fields or rate_pps < 100) and stage.chance(0.2):
         stage.label = UNUSUAL
-        refuse(stage, times, b, a)
+        refuse(stage, times, b, a, dst_port)
 
 
 def exchange(stage: Stage, a: Host, b: Host) -> None:
@@ -222,6 +228,7 @@ def exchange(stage: Stage, a: Host, b: Host) -> None:
     times = stage.times(
         stage.between(20, 80_000 if size > 600 else 25_000), stage.start(), stage.between(0.3, 3)
     )
+    stage.unusual_above(1_200 if size <= 600 else 8_000, times)
     there, back = (stage.port(), stage.port()) if protocol is UDP else (0, 0)
     same = {"payload_digest": 1} if len(times) < 2_000 and stage.chance(0.3) else {}
     stage.send(times, a, b, protocol, size, src_port=there, dst_port=back, **same)
@@ -235,6 +242,7 @@ def queries(stage: Stage, a: Host, b: Host) -> None:
     times = np.concatenate(
         [stage.burst(stage.count(1, 100), start), stage.times(stage.between(2, 1_200), start)]
     )
+    stage.unusual_above(150, times)
     ports, sizes = stage.numbers(len(times), 16), 25 + stage.random.integers(0, stage.pick(1, 40), len(times))
     asking = stage.addresses(len(times), stage.count(2, 300)) if stage.chance(0.2) else a.ip
     same = {"payload_digest": 1} if len(times) < 300 and stage.chance(0.15) else {}
@@ -242,7 +250,7 @@ def queries(stage: Stage, a: Host, b: Host) -> None:
     if len(times) < 200 and stage.chance(0.3):
         stage.label = UNUSUAL  # the server is down
         if stage.chance(0.5):
-            refuse(stage, times, b, a)
+            refuse(stage, times, b, a, 53)
     else:
         answers = times + stage.between(1e-4, 0.05)
         stage.send(
@@ -285,6 +293,7 @@ def polling(stage: Stage, a: Host, b: Host) -> None:
         asks, tells = asks | shared, tells | shared
     if stage.chance(0.4):
         asks["payload_digest"] = 1
+    stage.unusual_above(300, times)
     size, delay_s = stage.count(12, 80), stage.between(2e-4, 0.02)
     for index, slave in enumerate(slaves):
         own = np.minimum(slave_of, len(slaves) - 1) == index
@@ -315,12 +324,13 @@ def discovery(stage: Stage, a: Host, b: Host) -> None:
         times = stage.burst(stage.count(10, 40), start)
         ports = {"src_port": stage.numbers(len(times), 16), "dst_port": 33434 + np.arange(len(times))}
         stage.send(times, a, b, UDP, 32, payload_digest=1, **ports)
-        refuse(stage, times, b, a)
+        refuse(stage, times, b, a, ports["dst_port"])
 
 
 def fieldbus(stage: Stage, a: Host, b: Host) -> None:
     """Cyclic frames that are not IP: Profinet, GOOSE, sampled values."""
     times = stage.times(stage.between(10, 10_000), stage.start())
+    stage.unusual_above(5_000, times)
     same = {"payload_digest": 1} if stage.chance(0.5) else {}
     frames: dict[str, Any] = {"eth_type": 0x8892, "src_ip": b"", "dst_ip": b"", **same}
     stage.send(times, a, stage.pick(b, GROUP), Protocol.OTHER, stage.count(26, 800), **frames)
@@ -335,7 +345,7 @@ SCENES: dict[Scene, float] = {
     messages: 2,
     requests: 3,
     retries: 1,
-    closing: 0.7,
+    closing: 1.5,
     video: 4,
     telemetry: 3,
     exchange: 1.5,

@@ -17,6 +17,8 @@ from weirgate.training.traffic.stage import DURATION_S, UNUSUAL, Host, Stage
 MIXED = -2
 
 _SCENES_PER_NETWORK = (2, 40)
+# A flood that is starting, ending or lost among other traffic teaches nothing below this measured rate.
+_EVIDENT_PPS = 150
 
 
 class Dataset(NamedTuple):
@@ -60,10 +62,10 @@ def play_network(seed: list[int]) -> Dataset:
 def _write_scene(stage: Stage) -> None:
     """One scene, often with other traffic on the same hosts, as real devices have."""
     first, second = stage.host(), stage.host()
-    _play(stage, floods.SCENES if stage.chance(0.33) else benign.SCENES, first, second)
-    for _ in range(stage.pick(0, 0, 1, 1, 2)):
+    _play(stage, floods.SCENES if stage.chance(0.38) else benign.SCENES, first, second)
+    for _ in range(stage.pick(0, 0, 1, 1, 2, 3)):
         pair = [stage.pick(first, first, second), stage.host()]
-        _play(stage, benign.SCENES, *stage.pick(pair, pair[::-1], [first, second]))
+        _play(stage, benign.SCENES, *stage.pick(pair, pair, pair[::-1], [first, second]))
 
 
 def _play(stage: Stage, scenes: dict[benign.Scene, float], a: Host, b: Host) -> None:
@@ -79,4 +81,5 @@ def _label(streams: Streams, rows: np.ndarray, packet_labels: np.ndarray, now: f
     hostile = (labels > 0).sum(axis=1) / current.sum(axis=1)
     ongoing = ((labels > 0) & (streams.table["sampled_at"][rows] > now - 0.3)).any(axis=1)
     harmless = np.where((labels != 0).any(axis=1), UNUSUAL, 0)
-    return np.select([~ongoing, hostile > 0.6], [harmless, labels.max(axis=1, initial=0)], MIXED)
+    evident = (hostile > 0.6) & (streams.table["rate_pps"][rows, FAST] > _EVIDENT_PPS)
+    return np.select([~ongoing, evident], [harmless, labels.max(axis=1, initial=0)], MIXED)

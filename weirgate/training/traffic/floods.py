@@ -9,6 +9,7 @@ from weirgate.training.traffic.benign import Scene, refuse
 from weirgate.training.traffic.stage import EVERYONE, KINDS, NOWHERE, UNUSUAL, Host, Stage
 
 _MAX_PPS = 150_000
+_HARMLESS_PACKETS = 32
 
 
 class _Flood:
@@ -19,6 +20,10 @@ class _Flood:
         rate_pps = stage.between(min_pps, stage.pick(min(8 * min_pps, _MAX_PPS), _MAX_PPS))
         batch_s = stage.pick(0, 0, 0.001, stage.between(0.001, 0.02))
         self.times = stage.times(rate_pps, stage.start(), stage.between(0.5, 6), batch_s)
+        # A handful of packets harm nobody, whatever they look like: a diagnostic, or a program's hiccup.
+        self.harmless = stage.chance(0.15)
+        if self.harmless:
+            self.times = self.times[: stage.count(20, _HARMLESS_PACKETS)]
         self.count = len(self.times)
         blocked_at = self.times[0] + stage.between(0.01, 0.3) if stage.chance(0.4) else np.inf
         self.delivered = (self.times < blocked_at) & (
@@ -48,11 +53,11 @@ class _Flood:
             self.delivered[:] = False
             if stage.chance(0.6):
                 fields["dst_ip"] = stage.addresses(self.count, stage.count(4, 5_000))
-        stage.label = KINDS.index(kind)
+        stage.label = self.label = UNUSUAL if self.harmless else KINDS.index(kind)
         stage.send(self.times, self.attacker, victim, protocol, payload, **self.fields, **fields)
         stage.label = UNUSUAL
 
-    def answer(self, protocol: Protocol, payload: int = 0, echo: bool = False, **fields: Any) -> None:
+    def answer(self, protocol: Protocol, payload: Any = 0, echo: Any = False, **fields: Any) -> None:
         """Send one packet for each one delivered: from the victim or, for an `echo`, back to it."""
         times = self.times[self.delivered] + (4e-4 if echo else 2e-4)
         fields["src_ip" if echo else "dst_ip"] = self.fields.get("src_ip", self.attacker.ip)
@@ -77,7 +82,7 @@ def tcp_flood(stage: Stage, attacker: Host, victim: Host) -> None:
     options = kind != "tcp_flood" and stage.chance(0.25)
     payload = stage.pick(0, 0, 0, stage.count(1, 1400), stage.count(500, 1460))
     # A flood that copies a real stack's packets differs from a busy client only in going on and on.
-    flood = _Flood(stage, attacker, victim, 800 if options else 2_000 if payload and flags != SYN else 250)
+    flood = _Flood(stage, attacker, victim, 1_000 if options else 2_000 if payload and flags != SYN else 250)
     src_port = flood.rotating_ports() if stage.chance(0.8) else stage.port()
     dst_port = flood.rotating_ports() if stage.chance(0.12) else stage.pick(80, 1883, 502, stage.port())
     fixed_numbers = (np.ndim(src_port) or flags == SYN) and stage.chance(0.2)
@@ -110,8 +115,8 @@ def tcp_flood(stage: Stage, attacker: Host, victim: Host) -> None:
     }
     flood.answer(Protocol.TCP, **accepted, **back)
     if np.ndim(flood.fields.get("src_ip", 0)) == 0 and stage.chance(0.8):
-        # Whoever owns the source address knows of no such connection. From the attacker, this is the flood too.
-        stage.label = KINDS.index(kind) if flood.framed is attacker else UNUSUAL
+        # The source address's owner knows of no such connection. An attacker's resets are part of its flood.
+        stage.label = flood.label if flood.framed is attacker else UNUSUAL
         flood.answer(Protocol.TCP, echo=True, tcp_flags=RST, seq=seq + 1, **there)
     else:
         flood.delivered &= np.cumsum(flood.delivered) <= stage.pick(128, 4096)
@@ -123,19 +128,21 @@ def udp_flood(stage: Stage, attacker: Host, victim: Host) -> None:
     payload = stage.pick(0, 0, stage.count(1, 400), stage.count(400, 1472), stage.count(900, 1472))
     same = stage.chance(0.65) or payload == 0
     rotates = stage.pick("src", "src", "src", "dst", "both", None, None)
-    response = stage.pick("closed", "closed", "silent", "silent", "serving" if rotates == "src" else "silent")
+    response = stage.pick("closed", "silent", "serving" if rotates in ("src", None) else "closed")
     # The less a flood differs from a stream or a busy client, the faster it must be to count as one.
     if payload == 0:
-        min_pps = 300
+        min_pps = 300.0
     elif rotates:
         min_pps = (1_500 if same else 3_000) if response == "serving" else 500 if same else 1_000
     elif same and response == "closed":
-        min_pps = 600
+        min_pps = 600 if payload >= 400 else 1_500
     elif payload < 400:
         min_pps = 1_800 if same else 12_000
     else:
         min_pps = 14_000 if payload < 900 else 2.5e8 / 8 / payload
     flood = _Flood(stage, attacker, victim, min_pps)
+    # On one pair of ports, a flood that is answered packet for packet is the mirror image of its victim.
+    flood.harmless |= response == "serving" and not rotates and flood.framed is attacker
     src_port = flood.rotating_ports() if rotates in ("src", "both") else stage.port()
     dst_port = flood.rotating_ports() if rotates in ("dst", "both") else stage.pick(53, 123, stage.port())
     fields: dict[str, Any] = {"src_port": src_port, "dst_port": dst_port} | (
@@ -146,7 +153,7 @@ def udp_flood(stage: Stage, attacker: Host, victim: Host) -> None:
         fields |= {"src_port": src_port * first, "dst_port": dst_port * first, "fragment": True}
     flood.send("udp_flood", Protocol.UDP, payload, **fields)
     if response == "closed" and flood.delivered.any() and flood.framed is not EVERYONE:
-        refuse(stage, flood.times[flood.delivered], victim, flood.framed)
+        refuse(stage, flood.times[flood.delivered], victim, flood.framed, dst_port)
     elif response == "serving":
         answer = {"payload_digest": 1} if same else {}
         flood.answer(
@@ -157,7 +164,7 @@ def udp_flood(stage: Stage, attacker: Host, victim: Host) -> None:
             **answer,
         )
         if flood.framed.port >= 0 and flood.delivered.any():
-            refuse(stage, flood.times[flood.delivered] + 2e-4, flood.framed, victim)
+            refuse(stage, flood.times[flood.delivered] + 2e-4, flood.framed, victim, src_port)
 
 
 def icmp_flood(stage: Stage, attacker: Host, victim: Host) -> None:
@@ -187,4 +194,4 @@ def raw_flood(stage: Stage, attacker: Host, victim: Host) -> None:
     )
 
 
-SCENES: dict[Scene, float] = {tcp_flood: 6, udp_flood: 5, icmp_flood: 2.5, raw_flood: 0.5}
+SCENES: dict[Scene, float] = {tcp_flood: 6, udp_flood: 7, icmp_flood: 2.5, raw_flood: 0.5}

@@ -110,6 +110,10 @@ class Stage:
             )
         return start + offsets
 
+    def unusual_above(self, rate_pps: float, times: np.ndarray) -> None:
+        if len(times) > rate_pps * max(np.ptp(times), 0.5):
+            self.label = UNUSUAL
+
     def burst(self, count: int, start: float) -> np.ndarray:
         return start + np.arange(count) / self.between(2e3, 2e5)
 

@@ -1,0 +1,111 @@
+"""Configs, networks and scenarios as users write and save them."""
+
+import json
+
+import pytest
+
+from tests.support.cli import weirgate
+from weirgate.controller_apps.config import load_config
+from weirgate.errors import InputError
+from weirgate.topologies.library import load_scenario, shipped
+
+CONFIG = "enforce: yes\nlisten: '[::1]:7000'\nprotected:\n  - 10:20:30:40:50:59\n  - 0200.00AA.BBCC\nrules:\n  lease_s: 60\n"
+NETWORK = "switches: [s1]\nhosts: {a: s1, no: s1}\n"
+ATTACK = "network: ring\nattacks:\n  - {kind: syn_flood, from: plc1, to: scada, %s}\n"
+BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
+    f"{name}: &{name} [{','.join([f'*{before}'] * 9)}]\n"
+    for before, name in zip("abcdefghi", "bcdefghij", strict=True)
+)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_config_reads_the_same_however_it_is_saved(tmp_path, encoding, newline):
+    (tmp_path / "c.yaml").write_text(CONFIG, encoding, newline=newline)
+    config = load_config(tmp_path / "c.yaml")
+    assert (config.enforce, config.listen, config.rules.lease_s) == (True, ("::1", 7000), 60)
+    assert config.protected == {0x102030405059, 0x020000AABBCC}
+
+
+@pytest.mark.parametrize("text", ["", "# nothing yet\n", "protected:\nrules:\n"])
+def test_an_empty_config_is_the_default_one(tmp_path, text):
+    (tmp_path / "c.yaml").write_text(text)
+    assert load_config(tmp_path / "c.yaml") == load_config(None)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("enforse: true", "unknown field 'enforse'; did you mean 'enforce'"),
+        ("rules: {lease_s: 1}", "rules.lease_s: should be greater than or equal to 3"),
+        ("rules: {lease_s: nan}", "rules.lease_s: should be a finite number"),
+        ("listen: 6653", "listen: '6653' is not an IP address and a port; write it as"),
+        ("listen: 0.0.0.0:6653", "listen: 0.0.0.0:6653 would be open to other machines without TLS"),
+        ("protected: [plc]", r"protected\[0\]: 'plc' is not a MAC address"),
+        ("enforce: true\nenforce: false", "line 2: 'enforce' is given twice"),
+        ("rules:\n\tlease_s: 5", "line 2: .*indented with spaces"),
+        ("- enforce", "top level"),
+        ("#" * 1_000_001, "over the limit"),
+        (BOMB, "over the limit"),
+        ("a: " + "[" * 5_000, "nested too deeply"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_config_names_the_file_the_field_and_the_fix(tmp_path, text, message):
+    (tmp_path / "c.yaml").write_text(text)
+    with pytest.raises(InputError, match=f"c.yaml.*{message}"):
+        load_config(tmp_path / "c.yaml")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("network: rings", "network: 'rings' is neither a file nor a shipped name; did you mean 'ring'"),
+        (ATTACK % "forge: plc", r"attacks\[0\].forge: there is no host or forgery 'plc'; did you mean"),
+        (ATTACK % "rate_pps: 9999999", r"attacks\[0\].rate_pps: should be less than or equal to 200000"),
+        (ATTACK % "start_s: 60", r"attacks\[0\]: it runs past"),
+        (ATTACK.replace("scada", "8.8.8.8") % "port: 1", r"attacks\[0\].to: there is no host '8.8.8.8'"),
+        ("switches: ['s1; reboot']\nhosts: {a: s1}", r"switches\[0\]: 's1; reboot' cannot be a name"),
+        ("switches: [s1]\nhosts: {a: s2}", "hosts.a.switch: there is no switch 's2'"),
+        (
+            "switches: [s1]\nhosts: {a: {switch: s1, ip: 1.1.1.1}}",
+            "hosts.a.ip: use an address in 10.0.0.0/16",
+        ),
+    ],
+)
+def test_a_bad_scenario_names_the_file_the_field_and_the_fix(tmp_path, text, message):
+    (tmp_path / "s.yaml").write_text(text)
+    with pytest.raises(InputError, match=f"s.yaml: {message}"):
+        load_scenario(str(tmp_path / "s.yaml"))
+
+
+def test_a_scenario_finds_its_network_beside_itself(tmp_path):
+    (tmp_path / "mine.yaml").write_text(NETWORK)
+    (tmp_path / "s.yaml").write_text("network: mine.yaml\nattacks: [{kind: UDP_flood, from: a, to: no}]")
+    scenario = load_scenario(str(tmp_path / "s.yaml"))
+    assert [str(host.ip) for host in scenario.network.hosts.values()] == ["10.0.0.1", "10.0.0.2"]
+    assert (scenario.attacks[0].kind, scenario.attacks[0].to) == ("udp_flood", "no")
+
+
+def test_lab_list_loads_every_shipped_file():
+    listed = json.loads(weirgate("lab", "list", "--json").stdout)
+    assert (
+        {each["name"] for each in listed}
+        == {*shipped("network"), *shipped("scenario")}
+        > {"ring", "tree", "demo"}
+    )
+    assert all(each["description"] for each in listed)
+
+
+@pytest.mark.parametrize("command", [["check"], ["run", "--config"], ["lab", "run"], ["lab", "shell"]])
+def test_bad_input_exits_with_2(tmp_path, command):
+    (tmp_path / "bad.yaml").write_text("colour: red")
+    done = weirgate(*command, tmp_path / "bad.yaml")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "bad.yaml: unknown field 'colour'" in done.stderr
+
+
+@pytest.mark.parametrize("text", [CONFIG, NETWORK, ATTACK % "port: 1"])
+def test_check_accepts_each_kind_of_file(tmp_path, text):
+    (tmp_path / "good.yaml").write_text(text)
+    assert json.loads(weirgate("check", tmp_path / "good.yaml", "--json").stdout)["valid"]
