@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 from fastapi import APIRouter, FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, ConfigDict, Field
@@ -59,6 +60,11 @@ def build_api(loop: Loop, token: str) -> FastAPI:
     @app.exception_handler(WeirgateError)
     def refuse(_: Request, error: WeirgateError) -> Response:
         return JSONResponse({"detail": str(error)}, 400 if isinstance(error, InputError) else 503)
+
+    @app.exception_handler(RequestValidationError)
+    def reject(_: Request, error: RequestValidationError) -> Response:
+        problems = (f"{problem['loc'][-1]}: {problem['msg']}" for problem in error.errors())
+        return JSONResponse({"detail": "; ".join(problems)}, 422)
 
     @app.get("/healthz")
     def health() -> dict[str, str]:

@@ -6,7 +6,6 @@ from weirgate.controller_apps.controller import Controller
 from weirgate.controller_apps.records import Rule
 from weirgate.detectors.addresses import ip_packed, ip_text, mac_number, mac_text
 from weirgate.detectors.devices import Device
-from weirgate.detectors.headers import UNTAGGED
 from weirgate.errors import InputError
 from weirgate.models.policy.ladder import Step
 
@@ -71,10 +70,7 @@ def _find_device(controller: Controller, name: str, vlan: int | None) -> Device:
     if not found:
         raise InputError(f"no known device has the address {name}; `weirgate devices` lists them")
     if len(found) > 1:
-        choices = ", ".join(
-            f"{mac_text(device.mac or 0)} ({'untagged' if device.vlan == UNTAGGED else f'VLAN {device.vlan}'})"
-            for device in found
-        )
+        choices = ", ".join(f"{mac_text(device.mac or 0)} (VLAN {max(device.vlan, 0)})" for device in found)
         shown = name if address is None else ip_text(address)
         raise InputError(f"{shown} belongs to several devices: {choices}; give the MAC address or --vlan")
     return found[0]

@@ -41,7 +41,7 @@ class Loop:
         self._inbox.put(partial(self._take, connection, events, clock()))
 
     def call(self, function: Callable[[float], T]) -> T:
-        """From any other thread: run `function(now)` on the loop, and return once its changes are on their way."""
+        """From any other thread: run `function(now)` on the loop, and send what it changed."""
         future: Future[T] = Future()
 
         def run() -> None:

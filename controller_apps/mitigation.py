@@ -110,8 +110,7 @@ class Mitigation:
             return False
         if suspect.rule and not self._switch_of(suspect.sender):
             suspect.decided_at = now
-        pinned = self._monitor.streams.table["pinned"][suspect.stream]
-        return now - suspect.decided_at >= DECISION_S or (suspect.has_evidence and not pinned)
+        return now - suspect.decided_at >= DECISION_S or (suspect.has_evidence and not suspect.rule)
 
     def _decide(self, due: list[Suspect], now: float) -> None:
         ruled = Counter(suspect.sender.id for suspect in self.suspects.values() if suspect.rule)

@@ -58,7 +58,8 @@ def serve(config: Config, state: StateFolder) -> None:
         host, port = http.getsockname()[:2]
         reachable = Address({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port)
         state.write(state.endpoint, f"http://{reachable}")
-        gc.freeze()  # a full collection over the libraries' objects would stall the loop for tens of milliseconds
+        # A full collection over the libraries' objects would stall the loop for tens of milliseconds.
+        gc.freeze()
         log.info(
             "ready and %s: OpenFlow on %s, HTTP on http://%s, state in %s",
             "enforcing" if config.enforce else "observing (add --enforce to push automatic rules)",

@@ -66,5 +66,6 @@ class StateFolder:
         except OSError:
             pass
         raise WeirgateError(
-            f"no controller is running on {self.path}; start one with `weirgate run`, or name its folder with --state"
+            f"no controller is running on {self.path};"
+            " start one with `weirgate run`, or name its folder with --state"
         )

@@ -25,7 +25,7 @@ class Switching:
         self._paths = discovery.paths
 
     def start(self, switch: Switch, now: float) -> None:
-        """Take over a switch. Ports keep the roles that it still has for them, so that a restart loses nothing."""
+        """Take over a switch. Ports keep the roles that it holds for them, so a restart loses nothing."""
         switch.put("base", pipeline.base())
         known = {end for link in self._discovery.links for end in link} | set(self._ports.places.values())
         for number in sorted(

@@ -29,7 +29,7 @@ def apportion(
     share /= at_port(share)
     unseen_size = octets[ports] / packets[ports]
     # Tilt the shares, as little as will do, until they give the mean size that the meter saw.
-    for _ in range(2):
+    for _ in range(4):
         mean = at_port(share * sizes)
         variance = at_port(share * (sizes - mean) ** 2) + _SIZE_NOISE**2
         share *= np.maximum(1 + (sizes - mean) * (unseen_size - mean) / variance, 1e-9)

@@ -10,8 +10,9 @@ from itertools import count
 
 import numpy as np
 
+from weirgate.detectors.addresses import BROADCAST
 from weirgate.detectors.conversation import Conversation, common_conversation
-from weirgate.detectors.devices import NOBODY, Device, Devices
+from weirgate.detectors.devices import Device, Devices
 from weirgate.detectors.headers import Protocol
 from weirgate.detectors.streams import Streams
 
@@ -90,7 +91,8 @@ class Counting:
         trusted = (table["recent_samples"] > _STILL_SENDING) & (table["doubted_at"] < now - TRUST_AFTER_S)
         rows = np.flatnonzero(trusted & ~table["pinned"] & (table["samples"] >= _REPEATED_ARPS))
         busy = streams.current(rows, now).all(axis=1)
-        asks_again = (table["protocol"][rows] == Protocol.ARP) & (table["receiver"][rows] == NOBODY)
+        asks_again = table["protocol"][rows] == Protocol.ARP
+        asks_again &= table["headers"]["dst_mac"][rows, 0] == BROADCAST
         for row in rows[busy | asks_again].tolist():
             device = devices.by_id.get(int(table["sender"][row]))
             if device is None or device.mac is None:

@@ -13,7 +13,8 @@ GROUPS = ("tcp", "udp", "icmp", "other")
 _GROUP_COLUMNS = [FEATURE_NAMES.index(name) for name in GROUPS[:-1]]
 # These tell how much was seen, not what it was like.
 _UNTOLD = [
-    FEATURE_NAMES.index(name) for name in ("age", "samples", "sample_share", "rate_medium", "rate_slow")
+    FEATURE_NAMES.index(name)
+    for name in ("age", "samples", "volume", "sample_share", "rate_medium", "rate_slow")
 ]
 _TOLD = 4
 _MIN_SPREAD = 0.02

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from weirgate.detectors.addresses import GROUP_BIT
-from weirgate.detectors.counters import FAST, MEDIUM, SLOW
+from weirgate.detectors.counters import FAST, MEDIUM, SCALES_S, SLOW
 from weirgate.detectors.devices import NOBODY
 from weirgate.detectors.headers import ACK, FIN, RST, SYN, URG, Protocol, Purpose
 from weirgate.detectors.ports import RECEIVED_BYTES, RECEIVED_PACKETS, SENT_BYTES, SENT_PACKETS, Ports
@@ -37,6 +37,7 @@ FEATURES = (
     Feature("rate_fast", "packets/s over 25 ms", _RATE),
     Feature("rate_medium", "packets/s over 200 ms", _RATE),
     Feature("rate_slow", "packets/s over 1.5 s", _RATE),
+    Feature("volume", "packets in the last 1.5 s", (16.0, 400.0)),
     Feature("age", "seconds since it began", (0.005, 1.0)),
     Feature("samples", "headers seen", (MIN_SAMPLES, KEPT_SAMPLES)),
     Feature("sample_share", "share of the port's samples"),
@@ -65,6 +66,7 @@ FEATURES = (
     Feature("echo_request", "echo requests"),
     Feature("icmp_answer", "echo replies and ICMP errors"),
     Feature("answered", "answers for each packet", _RATIO),
+    Feature("asked", "packets that came to its source port, for each sent", _RATIO),
     Feature("reset_answers", "answers that are resets"),
     Feature("refused", "refused as unreachable"),
     Feature("port_received_fast", "packets received for each sent, over 25 ms", _RATIO),
@@ -80,6 +82,7 @@ _LOGGED = np.array([feature.span is not None for feature in FEATURES])
 _LOW, _HIGH = np.array([feature.span for feature in FEATURES if feature.span]).T
 # Two samples of one TCP connection lie closer than this in both sequence spaces.
 _SEQUENCE_REACH = 1 << 26
+_STEADY_SAMPLES = 3
 
 
 def stream_features(
@@ -190,6 +193,8 @@ def _rate_features(streams: Streams, rows: np.ndarray, now: float) -> dict[str, 
         "rate_fast": rate_pps[:, FAST],
         "rate_medium": rate_pps[:, MEDIUM],
         "rate_slow": rate_pps[:, SLOW],
+        "volume": rate_pps[:, SLOW] * SCALES_S[SLOW],
+        "asked": _asked_pps(streams, rows) / np.maximum(rate_pps[:, MEDIUM], 1),
         "age": now - table["started"][rows],
         "sample_share": table["recent_samples"][rows] / np.maximum(at_port, 1e-9),
         "answered": answered * table["rate_pps"][back, MEDIUM] / np.maximum(rate_pps[:, MEDIUM], 1),
@@ -197,6 +202,28 @@ def _rate_features(streams: Streams, rows: np.ndarray, now: float) -> dict[str, 
         "refused": np.minimum(table["refusals"][rows] / 3, 1) * (closed | wandering),
         "rival_rate": np.bincount(table["port"], table["rate_pps"][:, MEDIUM])[port] - rate_pps[:, MEDIUM],
     }
+
+
+def _asked_pps(streams: Streams, rows: np.ndarray) -> np.ndarray:
+    """The rate at which anyone is sending to the port that each stream is sent from.
+
+    This tells a victim's answers from a flood, even when they go to a forged address.
+    """
+    table = streams.table
+    live = np.flatnonzero(table["samples"] >= _STEADY_SAMPLES)
+    slots = (table["samples"][live, None] - 1 - np.arange(_STEADY_SAMPLES)) % KEPT_SAMPLES
+
+    def endpoints(device: str, port: str) -> np.ndarray:
+        ports = table["headers"][port][live[:, None], slots]
+        steady = (ports == ports[:, :1]).all(axis=1) & (ports[:, 0] > 0)
+        return np.where(steady, table[device][live] << 24 | table["protocol"][live] << 16 | ports[:, 0], -1)
+
+    sent_from = endpoints("sender", "src_port")[np.searchsorted(live, rows)]
+    known, which = np.unique(
+        np.concatenate([sent_from, endpoints("receiver", "dst_port")]), return_inverse=True
+    )
+    asked_pps = np.bincount(which[len(rows) :], table["rate_pps"][live, MEDIUM], len(known))
+    return asked_pps[which[: len(rows)]] * (sent_from >= 0)
 
 
 def _port_features(rates: np.ndarray) -> dict[str, np.ndarray]:

@@ -8,8 +8,9 @@ import numpy as np
 from weirgate.detectors.counters import FAST, MEDIUM, SCALES_S, Counters, averaged
 from weirgate.detectors.rows import Rows
 
-# Each port may copy this many packets to the controller.
-SAMPLE_RATE_PPS = 100
+# Each port may copy this many packets to the controller. A round number would fall into step with
+# cyclic traffic, and sample the same stream every time.
+SAMPLE_RATE_PPS = 97
 SAMPLE_BURST = 32
 
 SENT_PACKETS, RECEIVED_PACKETS, SENT_BYTES, RECEIVED_BYTES = range(4)

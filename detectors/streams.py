@@ -54,8 +54,10 @@ class Streams:
         self._pinned: dict[int, dict[int, Conversation]] = defaultdict(dict)  # by sender, then by row
 
     def find(self, sender: int, receiver: int, protocol: int) -> int:
-        """The open stream's row, or NOBODY."""
-        return self._open.get((sender, receiver, protocol), NOBODY)
+        """That stream's row, or NOBODY. One that is under a rule comes first."""
+        key = (sender, receiver, protocol)
+        pinned = (row for row in self._pinned.get(sender, ()) if self._key(row) == key)
+        return next(pinned, self._open.get(key, NOBODY))
 
     def rate_pps(self, row: int) -> float:
         return float(self.table["rate_pps"][row, FAST])
@@ -176,12 +178,17 @@ class Streams:
         )
         return self._open[key]
 
-    def _close(self, row: int) -> None:
-        sender, receiver, protocol = (
-            int(self.table[name][row]) for name in ("sender", "receiver", "protocol")
+    def _key(self, row: int) -> Key:
+        return (
+            self.table["sender"].item(row),
+            self.table["receiver"].item(row),
+            self.table["protocol"].item(row),
         )
-        if self._open.get((sender, receiver, protocol)) == row:
-            del self._open[sender, receiver, protocol]
-            self._open_count[sender] -= 1
-            if not self._open_count[sender]:
-                del self._open_count[sender]
+
+    def _close(self, row: int) -> None:
+        key = self._key(row)
+        if self._open.get(key) == row:
+            del self._open[key]
+            self._open_count[key[0]] -= 1
+            if not self._open_count[key[0]]:
+                del self._open_count[key[0]]

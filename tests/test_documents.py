@@ -9,7 +9,8 @@ from weirgate.controller_apps.config import load_config
 from weirgate.errors import InputError
 from weirgate.topologies.library import load_scenario, shipped
 
-CONFIG = "enforce: yes\nlisten: '[::1]:7000'\nprotected:\n  - 10:20:30:40:50:59\n  - 0200.00AA.BBCC\nrules:\n  lease_s: 60\n"
+CONFIG = "enforce: yes\nlisten: '[::1]:7000'\nprotected:\n  - 10:20:30:40:50:59\n  - 0200.00AA.BBCC\n"
+CONFIG += "rules:\n  lease_s: 60\n"
 NETWORK = "switches: [s1]\nhosts: {a: s1, no: s1}\n"
 ATTACK = "network: ring\nattacks:\n  - {kind: syn_flood, from: plc1, to: scada, %s}\n"
 BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(

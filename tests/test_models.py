@@ -27,9 +27,7 @@ def test_a_short_training_learns_and_repeats_with_its_seed(tmp_path):
 def test_the_shipped_graphs_hold_no_paths():
     graphs = list(SHIPPED.rglob("*.onnx"))
     assert len(graphs) == 4
-    assert not [
-        graph for graph in graphs if b".py" in graph.read_bytes() and b"site-packages" in graph.read_bytes()
-    ]
+    assert not [graph for graph in graphs if b"site-packages" in graph.read_bytes()]
 
 
 @pytest.mark.parametrize(
@@ -49,7 +47,7 @@ def test_a_model_that_does_not_fit_is_refused(tmp_path, change, message):
 
 
 def test_the_controller_imports_no_training_library():
-    code = "import sys; from weirgate.controller_apps.service import load_models; load_models(); print(*sys.modules)"
+    code = "import sys, weirgate.controller_apps.service as s; s.load_models(); print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()

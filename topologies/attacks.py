@@ -1,4 +1,4 @@
-"""The lab's floods. Each packet carries its attack's mark in the IP traffic class, which no detector reads."""
+"""The lab's floods. Each packet carries its attack's mark in the traffic class, which no detector reads."""
 
 import logging
 import random

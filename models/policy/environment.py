@@ -26,7 +26,7 @@ from weirgate.models.policy.shield import FACTS, shield
 
 TRACE_STEP_S = 0.01
 
-_EPISODE_S = 30.0
+_EPISODE_S = 20.0
 _MAX_ESCAPES = 8
 # By step, and for release: the share of the suspect traffic that is stopped, and of the device's other
 # traffic. A throttle's first figure depends on the rate.
@@ -43,12 +43,14 @@ class Traces(NamedTuple):
 class Costs:
     attack_per_s: float = 10.0
     innocent_per_s: float = 10.0
-    innocent_blocked: float = 5.0
+    innocent_blocked: float = 10.0
     # The ordinary traffic of an attacking device, and of one whose attack has ended.
     culprit_per_s: float = 1.0
     rule_per_s: float = 0.1
-    rule_change: float = 0.3
-    watch_per_s: float = 0.02
+    rule_change: float = 1.0
+    watch_per_s: float = 0.05
+    # Without this a policy leans on the shield, and asks for the strongest step at every turn.
+    veto: float = 0.5
 
 
 class MitigationEnv(VectorEnv):
@@ -65,9 +67,11 @@ class MitigationEnv(VectorEnv):
         self.facts = np.zeros(num_envs, FACTS)
         self._traces = traces
         peak = np.nanmax(traces.evidence[:, :, 2], axis=1).astype(float)
-        # Half of the episodes are innocent, and those that fool the detector come up far more often.
-        innocent = ~traces.hostile * (0.02 + 1 / (1 + np.exp(-np.clip(peak + 3, -30, 30))))
-        self._chances = (traces.hostile / traces.hostile.sum() + innocent / innocent.sum()) / 2
+        # Innocent streams that fool the detector come up far more often than they do in the traces.
+        innocent = ~traces.hostile * (0.005 + 1 / (1 + np.exp(-np.clip(peak + 1, -30, 30))))
+        # Against an attack that the detector never suspects, the shield leaves no choice to learn.
+        hostile = traces.hostile & (np.nanmedian(traces.evidence[:, :, 2], axis=1) > 0)
+        self._chances = 0.3 * hostile / hostile.sum() + 0.7 * innocent / innocent.sum()
         self._world = np.zeros(
             num_envs,
             [
@@ -98,7 +102,7 @@ class MitigationEnv(VectorEnv):
         # A watched suspect is judged at each scoring. Past the first moments, fewer steps teach as much.
         watched_s = np.clip((world["time_s"] - world["began_s"]) / 4, TRACE_STEP_S, DECISION_S)
         elapsed_s = np.where((steps == Step.WATCH) & sending, watched_s, DECISION_S)
-        cost = self._cost(steps, sending, elapsed_s)
+        cost = self._cost(steps, sending, elapsed_s) + self.costs.veto * (steps != actions)
 
         released = steps == Step.RELEASE
         suspects["step"] = np.where(released, Step.WATCH, steps)
@@ -151,7 +155,7 @@ class MitigationEnv(VectorEnv):
         returns = random.random(len(which)) < world["returns"][which]
         pause_s = np.exp(random.uniform(np.log(0.3), np.log(4.0), len(which)))
         world["began_s"][which] = np.where(returns, world["time_s"][which] + pause_s, np.inf)
-        world["ends_s"][which] = world["began_s"][which] + random.uniform(0.3, 3.0, len(which))
+        world["ends_s"][which] = world["began_s"][which] + random.uniform(0.3, 1.5, len(which))
 
     def _begin_episodes(self, which: np.ndarray) -> None:
         world, random, count = self._world, self.np_random, len(which)
@@ -160,8 +164,8 @@ class MitigationEnv(VectorEnv):
         world["hostile"][which] = hostile = self._traces.hostile[trace]
         world["rotates"][which] = hostile & (random.random(count) < 0.15)
         world["returns"][which] = 0.7 * (hostile & (random.random(count) < 0.6))
-        world["shift"][which] = random.normal(0, 1.5, count)
-        world["ends_s"][which] = random.uniform(0.3, 4.0, count)
+        world["shift"][which] = random.normal(0, 1.0, count)
+        world["ends_s"][which] = np.exp(random.uniform(np.log(0.3), np.log(8.0), count))
         for name, share in (
             ("gateway", 0.05),
             ("victim", 0.05),

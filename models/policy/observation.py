@@ -65,13 +65,13 @@ def observe(suspects: np.ndarray) -> np.ndarray:
     columns = [
         suspects["autoencoder"] / 3,
         suspects["svm"] / 3,
-        suspects["attack"] / _ODDS_LIMIT,
-        suspects["attack_trend"] / _ODDS_LIMIT,
+        (suspects["attack"] - 4) / 6,
+        suspects["attack_trend"] / 6,
         np.log10(suspects["rate_pps"] + 1) / 5,
         np.log10(suspects["age_s"] * 100 + 1) / 3,
-        suspects["quiet_s"] / 5,
+        suspects["quiet_s"] / 3 - 1,
         np.log10(suspects["hostile_s"] * 100 + 1) / 3,
-        suspects["escapes"] / 6,
+        suspects["escapes"] / 2 - 1,
         *(suspects["step"] == np.arange(Step.RELEASE)[:, None]),
     ]
     return np.clip(np.array(columns, np.float32).T, -1, 1)

@@ -51,9 +51,8 @@ def allowed_steps(suspects: np.ndarray, facts: np.ndarray) -> np.ndarray:
     )
     may_stay = ~np.take_along_axis(forbidden, current, axis=1)
     forbidden |= may_stay & (quiet_s < HOLD_S) & (current > _STEPS)
-    forbidden |= (_STEPS == Step.RELEASE) & (
-        quiet_s < np.where(suspects["hostile_s"][:, None] > 0, HOLD_S, 0)
-    )
+    accused = (suspects["hostile_s"][:, None] > 0) | (current > Step.WATCH)
+    forbidden |= (_STEPS == Step.RELEASE) & accused & (quiet_s < HOLD_S)
     return ~forbidden
 
 

@@ -57,7 +57,8 @@ def test_a_shipped_scenario_names_and_stops_its_attackers_and_nobody_else(scenar
 def test_observing_a_users_own_scenario_in_a_vlan_advises_and_drops_nothing(tmp_path):
     (tmp_path / "mine.yaml").write_text(
         "network:\n  switches: [s1]\n  hosts: {bot: {switch: s1, vlan: 7}, plc: {switch: s1, vlan: 7}}\n"
-        "duration_s: 4\nattacks: [{kind: icmp_flood, from: bot, to: plc, rate_pps: 2000, start_s: 1, ipv6: true}]"
+        "duration_s: 4\n"
+        "attacks: [{kind: icmp_flood, from: bot, to: plc, rate_pps: 2000, start_s: 1, ipv6: true}]"
     )
     result, _ = report("lab", "run", tmp_path / "mine.yaml", "--observe", "--out", tmp_path / "out")
     (incident,), (attack,) = result["incidents"], result["attacks"]

@@ -1,4 +1,4 @@
-"""Switches in memory, wired to each other, to hosts and to the real controller logic, on a simulated clock."""
+"""Switches in memory, wired to each other, to hosts and to the real controller, on a simulated clock."""
 
 import functools
 import heapq

@@ -28,8 +28,6 @@ def call(state: Path | None, path: str, body: dict[str, Any] | None = None) -> A
         detail = (
             json.load(error)["detail"] if error.headers.get_content_type() == "application/json" else error
         )
-        if isinstance(detail, list):
-            detail = "; ".join(f"{problem['loc'][-1]}: {problem['msg']}" for problem in detail)
         raise (InputError if error.code in (400, 413, 422) else WeirgateError)(str(detail)) from None
     except OSError as error:
         raise WeirgateError(

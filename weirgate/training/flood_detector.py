@@ -18,7 +18,7 @@ INNOCENCE_WEIGHT = 4.0
 # Ten times the rate moves a feature by only a quarter, and may be all that sets a flood apart.
 _EMPHASIS = np.array([4.0 if name in ("rate_fast", "rate_medium") else 1.0 for name in FEATURE_NAMES])
 _TRACE_S = 0.6
-_FRESH_S = 0.1
+_FRESH_S = 0.03
 
 
 def train_detector(

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from rich.progress import Progress
 from stable_baselines3 import PPO
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from weirgate.models.export import torch_graph
 from weirgate.models.policy.actor import PolicyCard
@@ -16,6 +16,7 @@ from weirgate.models.policy.environment import Costs, MitigationEnv, Traces
 from weirgate.models.policy.observation import OBSERVATION_NAMES
 
 _ENVIRONMENTS = 256
+_DISCOUNT = 0.99
 
 
 class _Batched(VecEnv):
@@ -64,12 +65,12 @@ def train_policy(
     torch.set_num_threads(1)
     agent = PPO(
         "MlpPolicy",
-        _Batched(MitigationEnv(traces, _ENVIRONMENTS)),
-        learning_rate=lambda remaining: 1e-4 + 2e-3 * remaining,
+        VecNormalize(_Batched(MitigationEnv(traces, _ENVIRONMENTS)), norm_obs=False, gamma=_DISCOUNT, clip_reward=100),
+        learning_rate=lambda remaining: 2e-3 * remaining,
         n_steps=64,
         batch_size=2048,
         n_epochs=4,
-        gamma=0.99,
+        gamma=_DISCOUNT,
         gae_lambda=0.9,
         ent_coef=0.01,
         seed=seed,

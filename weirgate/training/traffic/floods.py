@@ -48,7 +48,7 @@ class _Flood:
 
     def send(self, kind: str, protocol: Protocol, payload: Any, **fields: Any) -> None:
         stage, victim = self.stage, self.victim
-        if stage.chance(0.08):
+        if not self.harmless and stage.chance(0.08):
             victim = stage.pick(NOWHERE, EVERYONE)
             self.delivered[:] = False
             if stage.chance(0.6):
@@ -142,7 +142,8 @@ def udp_flood(stage: Stage, attacker: Host, victim: Host) -> None:
         min_pps = 14_000 if payload < 900 else 2.5e8 / 8 / payload
     flood = _Flood(stage, attacker, victim, min_pps)
     # On one pair of ports, a flood that is answered packet for packet is the mirror image of its victim.
-    flood.harmless |= response == "serving" and not rotates and flood.framed is attacker
+    if response == "serving" and not rotates and flood.framed is attacker:
+        flood.harmless = flood.delivered[:] = True
     src_port = flood.rotating_ports() if rotates in ("src", "both") else stage.port()
     dst_port = flood.rotating_ports() if rotates in ("dst", "both") else stage.pick(53, 123, stage.port())
     fields: dict[str, Any] = {"src_port": src_port, "dst_port": dst_port} | (
