@@ -26,9 +26,9 @@ from weirgate.controller_apps.records import (
 from weirgate.controller_apps.rules import Rules
 from weirgate.controller_apps.switch import Switch
 from weirgate.controller_apps.switching import Switching
-from weirgate.detectors.addresses import ip_packed, mac_number
+from weirgate.detectors.addresses import ip_packed
 from weirgate.detectors.devices import Device
-from weirgate.detectors.headers import ETH_LLDP, UNTAGGED
+from weirgate.detectors.headers import ETH_LLDP
 from weirgate.detectors.monitor import Monitor
 from weirgate.detectors.ports import Place
 from weirgate.models.detector import Detector
@@ -195,11 +195,9 @@ class Controller:
         self.journal.append(DeviceRecord.describe(device, place, device.mac in self.config.protected))
 
     def _restore(self, record: DeviceRecord) -> None:
-        assert record.mac is not None
-        devices, vlan = self.monitor.devices, UNTAGGED if record.vlan is None else record.vlan
-        device = devices.add(
-            self.monitor.ports.row(record.place), vlan, mac_number(record.mac), record.first_seen
-        )
+        assert record.key is not None
+        devices = self.monitor.devices
+        device = devices.add(self.monitor.ports.row(record.place), *record.key, record.first_seen)
         device.last_seen, device.gateway, device.present = record.last_seen, record.gateway, record.present
         for address in sorted(record.addresses, key=lambda address: address != record.ip):
             devices.claim(device, ip_packed(address), record.last_seen)

@@ -13,7 +13,6 @@ from weirgate.controller_apps.suspect import Suspect
 from weirgate.detectors.addresses import ip_packed, ip_text, mac_number, mac_text
 from weirgate.detectors.devices import Device
 from weirgate.detectors.evidence import explain
-from weirgate.detectors.headers import UNTAGGED
 from weirgate.detectors.monitor import Monitor
 from weirgate.models.detector import Detector
 from weirgate.models.policy.ladder import Step
@@ -49,23 +48,7 @@ class Incidents:
         self._metrics = metrics
         self._ids = count(saved.last_incident_id + 1)
         for incident in saved.incidents:
-            against = next(
-                (rule.device for rule in saved.rules if rule.incident == incident.id), incident.device
-            )
-            sender = self.find_sender(against)
-            incident.blocked = False
-            if sender is None or sender.id in self.open:
-                incident.ended = now
-            else:
-                self.open[sender.id] = Case(incident, sender, None, now)
-            journal.append(incident)
-
-    def find_sender(self, sender: Sender) -> Device | None:
-        if sender.mac is None:
-            return self._monitor.devices.strangers(self._monitor.ports.row(sender.place))
-        return self._monitor.devices.by_mac.get(
-            (UNTAGGED if sender.vlan is None else sender.vlan, mac_number(sender.mac))
-        )
+            self._resume(incident, [rule for rule in saved.rules if rule.incident == incident.id], now)
 
     def report(self, suspect: Suspect, now: float) -> Incident:
         """The sender's incident, opened now if it has none."""
@@ -106,6 +89,20 @@ class Incidents:
         case.incident.ended, case.incident.blocked = now, False
         self._journal.append(case.incident)
         log.info("incident %d has ended", case.incident.id)
+
+    def _resume(self, incident: Incident, rules: list[Rule], now: float) -> None:
+        devices, named = self._monitor.devices, incident.device
+        if named.key is None or any(rule.device.key is None and rule.action != "shut_port" for rule in rules):
+            sender: Device | None = devices.strangers(self._monitor.ports.row(named.place))
+        else:
+            sender = devices.by_mac.get(named.key)
+        incident.blocked = False
+        if sender is None or sender.id in self.open:
+            incident.ended = now
+        else:
+            victim = devices.by_mac.get((sender.vlan, mac_number(incident.victim.mac or "0" * 12)))
+            self.open[sender.id] = Case(incident, sender, victim.id if victim else None, now)
+        self._journal.append(incident)
 
     def _describe(self, suspect: Suspect, now: float) -> Incident:
         streams, devices, conversation = self._monitor.streams, self._monitor.devices, suspect.conversation

@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from weirgate.controller_apps.circumstances import Circumstances
 from weirgate.controller_apps.config import Config
 from weirgate.controller_apps.incidents import LINGER_S, Incidents
 from weirgate.controller_apps.records import Rule, Sender
@@ -12,18 +13,15 @@ from weirgate.controller_apps.suspect import Suspect
 from weirgate.controller_apps.switch import Switch
 from weirgate.detectors.conversation import Conversation, common_conversation
 from weirgate.detectors.counters import FAST
-from weirgate.detectors.devices import Device
 from weirgate.detectors.headers import ACK, SYN
 from weirgate.detectors.monitor import Measured, Monitor
 from weirgate.models.detector import Detector
 from weirgate.models.policy.actor import Actor
 from weirgate.models.policy.ladder import Step
 from weirgate.models.policy.observation import DECISION_S, FIRST_EVIDENCE_S, note_evidence
-from weirgate.models.policy.shield import FACTS, shield
+from weirgate.models.policy.shield import shield
 
-MAX_RULES_PER_SENDER = 8
-MAX_RULES_PER_GATEWAY = 128
-
+_REPORT_AFTER_S = 1.0
 _NARROWING_SAMPLES = 20
 
 
@@ -41,7 +39,7 @@ class Mitigation:
         self.suspects: dict[int, Suspect] = {}  # by stream
         self._config = config
         self._detector, self._actor = models
-        self._switches = switches
+        self._circumstances = Circumstances(config, switches, monitor, incidents)
         self._monitor = monitor
         self._rules = rules
         self._incidents = incidents
@@ -57,7 +55,9 @@ class Mitigation:
         suspected = {suspect.sender.id for suspect in self.suspects.values()}
         for case in list(self._incidents.open.values()):
             # Nothing can be told of a switch that is away, for as long as a rule might last there.
-            patience_s = LINGER_S if self._switch_of(case.sender) else self._config.rules.lease_s
+            patience_s = (
+                LINGER_S if self._circumstances.switch_of(case.sender) else self._config.rules.lease_s
+            )
             if case.sender.id not in suspected and now - case.suspected_at > patience_s:
                 self._incidents.close(case, now)
         self._monitor.devices.suspected = suspected
@@ -108,7 +108,7 @@ class Mitigation:
         if suspect.rule and suspect.rule.ended:
             self._release(suspect, now)
             return False
-        if suspect.rule and not self._switch_of(suspect.sender):
+        if suspect.rule and not self._circumstances.switch_of(suspect.sender):
             suspect.decided_at = now
         return now - suspect.decided_at >= DECISION_S or (suspect.has_evidence and not suspect.rule)
 
@@ -122,92 +122,57 @@ class Mitigation:
         for index, (suspect, wanted) in enumerate(zip(due, self._actor.choose(memory), strict=True)):
             suspect.memory, suspect.decided_at = memory[index : index + 1], now
             self._incidents.note_activity(suspect, now)
-            if wanted != suspect.step or suspect.rule:
-                self._carry_out(suspect, Step(wanted), now)
-            elif suspect.memory["quiet_s"][0] > LINGER_S:
-                self._carry_out(suspect, Step.RELEASE, now)
+            idle = wanted == Step.WATCH and not suspect.rule and suspect.memory["quiet_s"][0] > LINGER_S
+            self._carry_out(suspect, Step.RELEASE if idle else Step(wanted), now)
             suspect.evidence = np.full(4, np.nan)
 
     def _carry_out(self, suspect: Suspect, wanted: Step, now: float) -> None:
-        accused = wanted.restricts and suspect.memory["attack"][0] > 0
-        pinned = self._monitor.streams.table["pinned"][suspect.stream]
-        if accused and not pinned:
+        memory, rule = suspect.memory[0], suspect.rule
+        # An operator hears of a lasting suspicion even if the policy or the shield leaves it alone.
+        lasting = memory["hostile_s"] > _REPORT_AFTER_S
+        accused = memory["attack"] > 0 and (wanted.restricts or lasting)
+        newly_accused = accused and not self._monitor.streams.table["pinned"][suspect.stream]
+        if newly_accused:
             suspect.conversation = self._narrow(suspect)
-        step = Step(shield(np.array([wanted]), suspect.memory, self._facts(suspect))[0])
-        if step is Step.RELEASE or (accused and not pinned and self._is_covered(suspect)):
+        facts = self._circumstances.facts(suspect, self.suspects.values())
+        step = Step(shield(np.array([wanted]), suspect.memory, facts)[0])
+        if step is Step.RELEASE or (step != suspect.step and self._is_covered(suspect, step)):
             self._release(suspect, now)
             return
-        if (
-            suspect.conversation
-            and accused
-            and not pinned
-            and (step.restricts or suspect.memory["hostile_s"][0] > DECISION_S)
-        ):
+        if newly_accused and suspect.conversation and (step.restricts or lasting):
             self._incidents.report(suspect, now)
             self._monitor.pin(suspect.stream, suspect.conversation)
+        lease_s = self._config.rules.lease_s
         if step != suspect.step:
             self._replace_rule(suspect, step, now)
-        elif (
-            suspect.rule
-            and suspect.rule.expires
-            and suspect.rule.expires - now < self._config.rules.lease_s * 2 / 3
-        ):
-            self._rules.renew(suspect.rule, now + self._config.rules.lease_s, now)
+        elif rule and rule.expires and rule.expires - now < lease_s * 2 / 3:
+            self._rules.renew(rule, now + lease_s, now)
 
     def _narrow(self, suspect: Suspect) -> Conversation:
         headers = self._monitor.streams.latest(suspect.stream, _NARROWING_SAMPLES)
         requests = headers[headers["tcp_flags"] & (SYN | ACK) == SYN]
         return common_conversation(requests if suspect.kind == "syn_flood" and len(requests) else headers)
 
-    def _is_covered(self, suspect: Suspect) -> bool:
-        return any(
-            other.rule and other.sender is suspect.sender and other.conversation == suspect.conversation
+    def _is_covered(self, suspect: Suspect, step: Step) -> bool:
+        """Whether another suspect's rule already matches what `step` would."""
+        return step.restricts and any(
+            other.step.whole_device or (not step.whole_device and other.conversation == suspect.conversation)
             for other in self.suspects.values()
+            if other.rule and other.sender is suspect.sender and other is not suspect
         )
-
-    def _facts(self, suspect: Suspect) -> np.ndarray:
-        sender, devices, limits = suspect.sender, self._monitor.devices, self._config.rules
-        at_port = devices.at_port[sender.port]
-        # A rule against the strangers of a port may fall on its only device too.
-        touched = [sender] if sender.mac is not None else at_port if len(at_port) == 1 else []
-        ruled = [each for each in self.suspects.values() if each.rule]
-        cases, switch = self._incidents.open, self._switch_of(sender)
-        victims = {case.victim for case in cases.values()}
-        facts = {
-            "victim": any(device.id in victims for device in touched),
-            "gateway": any(device.gateway for device in touched),
-            "protected": any(device.mac in self._config.protected for device in touched),
-            "shared_port": len(at_port) > 1,
-            "mixed_conversation": sender.gateway
-            and not (suspect.conversation and suspect.conversation.src_ip),
-            "pardoned": sender.id in cases and cases[sender.id].incident.released_by_operator,
-            "no_rule_left": len(ruled) >= limits.max_rules
-            or suspect.memory["escapes"][0]
-            >= (MAX_RULES_PER_GATEWAY if sender.gateway else MAX_RULES_PER_SENDER),
-            "no_quarantine_left": sum(each.step.whole_device for each in ruled)
-            >= max(1, int(limits.max_quarantined_share * len(devices.by_mac))),
-            "no_meters": not (switch and switch.usable_meters),
-        }
-        return np.array([tuple(facts[name] for name in FACTS.names or ())], FACTS)
 
     def _replace_rule(self, suspect: Suspect, step: Step, now: float) -> None:
         earlier, suspect.rule, suspect.memory["step"] = suspect.rule, None, step
         if step.restricts:
             sender, incident = suspect.sender, self._incidents.report(suspect, now)
-            place, known = self._monitor.ports.places[sender.port], self._monitor.devices.at_port[sender.port]
-            whole_port = step is Step.SHUT_PORT
-            precious = any(device.gateway or device.mac in self._config.protected for device in known)
+            place = self._monitor.ports.places[sender.port]
             suspect.rule = self._rules.add(
                 "automatic",
                 step,
                 now,
-                device=Sender.of(
-                    self._monitor.devices.strangers(sender.port) if whole_port else sender, place
-                ),
+                device=Sender.anyone(place) if step is Step.SHUT_PORT else Sender.of(sender, place),
                 conversation=None if step.whole_device else suspect.conversation,
-                spares_known_devices=sender.mac is None
-                and not whole_port
-                and (step.whole_device or precious or len(known) > 1),
+                spares_known_devices=self._circumstances.spares_known_devices(sender, step),
                 incident=incident.id,
                 reason=suspect.kind or incident.kind,
                 expires=now + self._config.rules.lease_s,
@@ -224,8 +189,10 @@ class Mitigation:
 
     def _resume(self, rule: Rule, now: float) -> None:
         """Carry on with a rule from before a restart."""
-        sender = self._incidents.find_sender(rule.device)
-        if sender is None or sender.id not in self._incidents.open:
+        sender = next(
+            (c.sender for c in self._incidents.open.values() if c.incident.id == rule.incident), None
+        )
+        if sender is None:
             self._rules.end(rule, "released", "automatic", now)
             return
         conversation = rule.conversation or Conversation(eth_type=0)
@@ -233,6 +200,3 @@ class Mitigation:
         suspect = self.suspects[stream] = Suspect(stream, sender, now, conversation=conversation, rule=rule)
         suspect.memory["step"] = step_of(rule)
         suspect.memory["age_s"] = suspect.memory["hostile_s"] = now - rule.created
-
-    def _switch_of(self, sender: Device) -> Switch | None:
-        return self._switches.get(self._monitor.ports.places[sender.port].switch)

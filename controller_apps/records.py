@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, computed_field
 
-from weirgate.detectors.addresses import ip_text, mac_text
+from weirgate.detectors.addresses import ip_text, mac_number, mac_text
 from weirgate.detectors.conversation import Conversation
 from weirgate.detectors.devices import Device
 from weirgate.detectors.evidence import Deviation
@@ -36,11 +36,22 @@ class Sender(Located):
     ip: str | None = None
 
     @classmethod
+    def anyone(cls, place: Place) -> "Sender":
+        return Sender(**dict(Located.at(place)))
+
+    @classmethod
     def of(cls, device: Device, place: Place) -> "Sender":
         if device.mac is None:
-            return Sender(**dict(Located.at(place)))
+            return Sender.anyone(place)
         vlan = None if device.vlan == UNTAGGED else device.vlan
         return Sender(**dict(Located.at(place)), mac=mac_text(device.mac), vlan=vlan, ip=device.ip)
+
+    @property
+    def key(self) -> tuple[int, int] | None:
+        """The VLAN and the MAC, as columns hold them."""
+        return (
+            None if self.mac is None else (UNTAGGED if self.vlan is None else self.vlan, mac_number(self.mac))
+        )
 
     def __str__(self) -> str:
         return f"{self.ip or self.mac or 'an unknown sender'} at {self.place}"

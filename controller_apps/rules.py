@@ -15,9 +15,7 @@ from weirgate.controller_apps.openflow.messages import Entry, FlowCounters, Mete
 from weirgate.controller_apps.records import AuditEntry, Origin, Record, Rule, RuleState, Saved, Sender
 from weirgate.controller_apps.switch import Switch
 from weirgate.controller_apps.switching import sampling_meter
-from weirgate.detectors.addresses import mac_number
 from weirgate.detectors.counters import UNSUPPORTED
-from weirgate.detectors.headers import UNTAGGED
 from weirgate.models.policy.ladder import THROTTLE_PPS, Step
 
 _MAX_LEASE_S = 65_535  # OpenFlow's hard timeout has 16 bits
@@ -78,11 +76,7 @@ class Rules:
                 self._install(rule, now)
 
     def against(self, device: Sender) -> list[Rule]:
-        return [
-            rule
-            for rule in self.live.values()
-            if (rule.device.mac, rule.device.vlan) == (device.mac, device.vlan)
-        ]
+        return [rule for rule in self.live.values() if rule.device.key == device.key]
 
     def end(self, rule: Rule, state: RuleState, actor: Origin, now: float) -> None:
         self._uninstall(rule)
@@ -168,9 +162,7 @@ class Rules:
         installed.entry = pipeline.restriction(
             step,
             device.port,
-            device=(UNTAGGED if device.vlan is None else device.vlan, mac_number(device.mac))
-            if device.mac
-            else None,
+            device=device.key,
             conversation=rule.conversation,
             spare_known=rule.spares_known_devices,
             by_operator=rule.origin == "operator",

@@ -13,7 +13,7 @@ import numpy as np
 from weirgate.detectors.addresses import BROADCAST
 from weirgate.detectors.conversation import Conversation, common_conversation
 from weirgate.detectors.devices import Device, Devices
-from weirgate.detectors.headers import Protocol
+from weirgate.detectors.headers import ETH_ARP, Protocol
 from weirgate.detectors.streams import Streams
 
 MAX_PER_DEVICE = 8
@@ -91,13 +91,17 @@ class Counting:
         trusted = (table["recent_samples"] > _STILL_SENDING) & (table["doubted_at"] < now - TRUST_AFTER_S)
         rows = np.flatnonzero(trusted & ~table["pinned"] & (table["samples"] >= _REPEATED_ARPS))
         busy = streams.current(rows, now).all(axis=1)
-        asks_again = table["protocol"][rows] == Protocol.ARP
-        asks_again &= table["headers"]["dst_mac"][rows, 0] == BROADCAST
-        for row in rows[busy | asks_again].tolist():
+        for row in rows[busy | (table["protocol"][rows] == Protocol.ARP)].tolist():
             device = devices.by_id.get(int(table["sender"][row]))
-            if device is None or device.mac is None:
+            headers = streams.latest(row, _NARROWING_SAMPLES)
+            if table["protocol"][row] == Protocol.ARP:
+                # Asking the same again says nothing new, but an answer may be to a challenge.
+                headers = headers[headers["dst_mac"] == BROADCAST]
+            if device is None or device.mac is None or len(headers) < _REPEATED_ARPS:
                 continue
-            conversation = common_conversation(streams.latest(row, _NARROWING_SAMPLES))
+            conversation = common_conversation(headers)
+            if conversation.eth_type == ETH_ARP and conversation.dst_ip is None:
+                continue
             if not conversation.covers(streams.doubted_headers(device.id, now - TRUST_AFTER_S)).any():
                 self._count(device, conversation, now)
 

@@ -11,7 +11,7 @@ from itertools import count
 import numpy as np
 
 from weirgate.detectors.addresses import GROUP_BIT, ip_text, is_ipv4, is_unspecified
-from weirgate.detectors.headers import Purpose
+from weirgate.detectors.headers import UNTAGGED, Purpose
 
 NOBODY = -1
 
@@ -90,7 +90,7 @@ class Devices:
 
     def strangers(self, port: int) -> Device:
         if port not in self._strangers:
-            device = self._strangers[port] = Device(next(self._ids), port, None, 0, 0.0, 0.0)
+            device = self._strangers[port] = Device(next(self._ids), port, None, UNTAGGED, 0.0, 0.0)
             self.by_id[device.id] = device
         return self._strangers[port]
 

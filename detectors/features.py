@@ -68,6 +68,7 @@ FEATURES = (
     Feature("answered", "answers for each packet", _RATIO),
     Feature("asked", "packets that came to its source port, for each sent", _RATIO),
     Feature("reset_answers", "answers that are resets"),
+    Feature("willing_answers", "answers that carry a connection on"),
     Feature("refused", "refused as unreachable"),
     Feature("port_received_fast", "packets received for each sent, over 25 ms", _RATIO),
     Feature("port_received", "packets received for each sent, over 200 ms", _RATIO),
@@ -181,7 +182,7 @@ def _rate_features(streams: Streams, rows: np.ndarray, now: float) -> dict[str, 
     back = np.array([streams.find(*key) for key in keys])
     answered = back != NOBODY
     answers = streams.current(back, now) & answered[:, None]
-    resets = (table["headers"]["tcp_flags"][back] & RST) > 0
+    flags, answer_count = table["headers"]["tcp_flags"][back] * answers, np.maximum(answers.sum(axis=1), 1)
     # A refusal counts against the packets for that port, and against a stream that keeps to no port.
     dst_ports, current = table["headers"]["dst_port"][rows], streams.current(rows, now)
     closed = ((dst_ports == table["refused_port"][rows, None]) & current).mean(axis=1) > current.mean(
@@ -198,7 +199,8 @@ def _rate_features(streams: Streams, rows: np.ndarray, now: float) -> dict[str, 
         "age": now - table["started"][rows],
         "sample_share": table["recent_samples"][rows] / np.maximum(at_port, 1e-9),
         "answered": answered * table["rate_pps"][back, MEDIUM] / np.maximum(rate_pps[:, MEDIUM], 1),
-        "reset_answers": (resets & answers).sum(axis=1) / np.maximum(answers.sum(axis=1), 1),
+        "reset_answers": ((flags & RST) > 0).sum(axis=1) / answer_count,
+        "willing_answers": ((flags & (SYN | RST | ACK)) == ACK).sum(axis=1) / answer_count,
         "refused": np.minimum(table["refusals"][rows] / 3, 1) * (closed | wandering),
         "rival_rate": np.bincount(table["port"], table["rate_pps"][:, MEDIUM])[port] - rate_pps[:, MEDIUM],
     }

@@ -80,9 +80,15 @@ class Monitor:
         return Measured(rows, stream_features(self.streams, self.ports, rows, counted_pps, now))
 
     def doubt(self, streams: np.ndarray, now: float) -> None:
-        """Keep sampling these streams: they may be an attack."""
-        self.streams.table["doubted_at"][streams] = now
-        for port in set(self.streams.table["port"][streams].tolist()) & self.counting.looking.keys():
+        """Keep sampling these streams, which may be an attack, and whatever answers them."""
+        table = self.streams.table
+        table["doubted_at"][streams] = now
+        # An attack under a rule gets no answers, and its victim's port can go back to counting.
+        receivers = map(
+            self.devices.by_id.get, table["receiver"][streams[~table["pinned"][streams]]].tolist()
+        )
+        ports = set(table["port"][streams].tolist()) & self.counting.looking.keys()
+        for port in ports | {receiver.port for receiver in receivers if receiver}:
             self.counting.look(port, now)
 
     def pin(self, stream: int, conversation: Conversation) -> None:

@@ -131,7 +131,10 @@ class Replay:
         elif poll is Poll.METERS:
             self.monitor.ports.read_missed(_SWITCH, self._numbers, self._missed.copy(), now)
         elif self._flow_counters:
+            # A real dump also holds an entry for each port, from which the refresh period is learned.
             ids = np.array(list(self._counted), np.uint64)
-            rates = self._flows.read(ids, self._counted_packets[ids, None], now)
-            for counted, rate_pps in zip(self._counted.values(), rates[:, 0].tolist(), strict=True):
+            keys = np.concatenate([ids + len(self._numbers), self._numbers])
+            totals = np.concatenate([self._counted_packets[ids], self._traffic[:, 0]])
+            rates = self._flows.read(keys, totals[:, None], now)[: len(ids), 0]
+            for counted, rate_pps in zip(self._counted.values(), rates.tolist(), strict=True):
                 self.monitor.counting.read(counted, rate_pps, now)

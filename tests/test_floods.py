@@ -5,7 +5,7 @@ import pytest
 
 from tests.support import packets
 from tests.support.network import shipped_models
-from weirgate.controller_apps.mitigation import MAX_RULES_PER_SENDER
+from weirgate.controller_apps.circumstances import MAX_RULES_PER_SENDER
 from weirgate.models.policy.ladder import Step
 
 FORGED = [f"198.18.0.{number}" for number in range(1, 65)]
@@ -223,6 +223,7 @@ def test_no_rule_is_made_unless_each_model_agrees(office, silenced):
         "policy": (detector, Watcher()),
     }
     network, bot, _, broker = office(models=models[silenced])
-    flood = network.stream(bot, packets.flood("syn_flood", bot, broker), 5_000, 1, to=broker)
-    network.run(1)
+    flood = network.stream(bot, packets.flood("syn_flood", bot, broker), 5_000, 2, to=broker)
+    network.run(2)
     assert flood.lost == 0
+    assert [incident.action for incident in network.incidents()] == ["watch"] * (silenced == "policy")

@@ -1,8 +1,9 @@
 """The lab's floods. Each packet carries its attack's mark in the traffic class, which no detector reads."""
 
+import functools
 import logging
+import math
 import random
-import signal
 import subprocess
 import sys
 import time
@@ -10,11 +11,15 @@ from collections.abc import Callable
 from typing import Any
 
 from weirgate.errors import WeirgateError
-from weirgate.topologies.lab import Lab, LabHost
+from weirgate.topologies.lab import Lab, LabHost, run
 from weirgate.topologies.schema import FORGERIES, Attack
 from weirgate.topologies.seal import FOLDER
 
 _PREPARED_FRAMES = 1_024
+# One hping3 cannot hold a steady rate much above this.
+_HPING3_MAX_PPS = 12_500
+
+Command = list[object]
 
 
 def mark_of(index: int) -> int:
@@ -26,9 +31,9 @@ def prepare(lab: Lab, attack: Attack, index: int, length_s: float, seed: int) ->
     """Returns the function that plays the attack from all of its sources."""
     write = _hping3 if attack.tool == "hping3" else _builtin
     chance = random.Random(f"{seed} {index}")
+    sources = [lab.hosts[name] for name in attack.sources]
     commands = [
-        (lab.hosts[name], write(lab, attack, lab.hosts[name], index, length_s, chance))
-        for name in attack.sources
+        (host, each) for host in sources for each in write(lab, attack, host, index, length_s, chance)
     ]
 
     def play() -> None:
@@ -36,7 +41,7 @@ def prepare(lab: Lab, attack: Attack, index: int, length_s: float, seed: int) ->
         if attack.tool == "hping3":
             time.sleep(length_s)
             for sender in senders:
-                sender.send_signal(signal.SIGKILL)
+                sender.kill()
         for sender in senders:
             errors = sender.communicate()[1]
             if attack.tool == "builtin" and sender.returncode:
@@ -47,33 +52,41 @@ def prepare(lab: Lab, attack: Attack, index: int, length_s: float, seed: int) ->
 
 def _hping3(
     lab: Lab, attack: Attack, source: LabHost, index: int, length_s: float, chance: random.Random
-) -> list[object]:
-    kind = {"syn_flood": "--syn", "ack_flood": "--ack", "udp_flood": "--udp", "icmp_flood": "--icmp"}[
-        attack.kind
-    ]
+) -> list[Command]:
+    kind = "--" + attack.kind.removesuffix("_flood")
     forging: list[object] = []
     if attack.forge:
         forging = (
             ["--rand-source"] if attack.forge == "addresses" else ["--spoof", lab.hosts[attack.forge].ipv4]
         )
+    processes = math.ceil(attack.rate_pps / _HPING3_MAX_PPS)
+    rate_pps = attack.rate_pps / processes
+    interval_us = max(round(1e6 / rate_pps - _hping3_overhead_us()), 1)
     return [
-        *("hping3", "--quiet", "--numeric", kind, *forging, "--interface", source.interface),
-        *("--interval", f"u{round(1e6 / attack.rate_pps)}", "--count", round(attack.rate_pps * length_s)),
-        *(
-            "--baseport",
-            chance.randrange(1_024, 30_000),
-            "--destport",
-            attack.port,
-            "--data",
-            attack.payload_bytes,
-        ),
-        *("--tos", f"{mark_of(index):02x}", lab.hosts[attack.to].ipv4),
+        [
+            *("hping3", "--quiet", "--numeric", kind, *forging, "--interface", source.interface),
+            *("--interval", f"u{interval_us}", "--count", round(1.5 * rate_pps * length_s)),
+            *("--baseport", chance.randrange(1_024, 30_000), "--destport", attack.port),
+            *("--data", attack.payload_bytes, "--tos", f"{mark_of(index):02x}", lab.hosts[attack.to].ipv4),
+        ]
+        for _ in range(processes)
     ]
+
+
+@functools.cache
+def _hping3_overhead_us() -> float:
+    """hping3 starts each interval only after it has sent, so it runs slow. This times by how much."""
+    interval_us, counts, took_s = 50, (500, 4_500), []
+    for count in counts:
+        start = time.monotonic()
+        run("hping3", "--quiet", "--numeric", "--icmp", "-i", f"u{interval_us}", "-c", count, "127.0.0.1")
+        took_s.append(time.monotonic() - start)
+    return (took_s[1] - took_s[0]) / (counts[1] - counts[0]) * 1e6 - interval_us
 
 
 def _builtin(
     lab: Lab, attack: Attack, source: LabHost, index: int, length_s: float, chance: random.Random
-) -> list[object]:
+) -> list[Command]:
     logging.getLogger("scapy").setLevel(logging.ERROR)
     from scapy.layers.inet import ICMP, IP, TCP, UDP
     from scapy.layers.inet6 import ICMPv6EchoRequest, IPv6
@@ -109,4 +122,4 @@ def _builtin(
     path.write_text("\n".join(frames))
     mac_seed = [chance.getrandbits(32)] if attack.forge == "macs" else []
     flooder = (sys.executable, "-P", "-m", "weirgate.topologies.flooder")
-    return [*flooder, path, source.interface, attack.rate_pps, length_s, *mac_seed]
+    return [[*flooder, path, source.interface, attack.rate_pps, length_s, *mac_seed]]

@@ -95,8 +95,10 @@ class Lab:
         for name, host in network.hosts.items():
             _configure(self.hosts[name], host.vlan)
         for switch in net.switches:
-            switch.batch = False
+            # Outside a batch the command goes through a terminal, which cuts off that of a large switch.
+            switch.batch = True
             switch.start([])
+            OVSSwitch.batchStartup([switch])
             # Left to itself, a stock switch would learn and flood round any loop until it has a controller.
             run("ovs-ofctl", "-O", "OpenFlow13", "del-flows", switch.name)
 

@@ -68,10 +68,10 @@ class MitigationEnv(VectorEnv):
         self._traces = traces
         peak = np.nanmax(traces.evidence[:, :, 2], axis=1).astype(float)
         # Innocent streams that fool the detector come up far more often than they do in the traces.
-        innocent = ~traces.hostile * (0.005 + 1 / (1 + np.exp(-np.clip(peak + 1, -30, 30))))
+        innocent = ~traces.hostile * (0.005 + 1 / (1 + np.exp(-np.clip(peak + 2, -30, 30))))
         # Against an attack that the detector never suspects, the shield leaves no choice to learn.
         hostile = traces.hostile & (np.nanmedian(traces.evidence[:, :, 2], axis=1) > 0)
-        self._chances = 0.3 * hostile / hostile.sum() + 0.7 * innocent / innocent.sum()
+        self._chances = 0.4 * hostile / hostile.sum() + 0.6 * innocent / innocent.sum()
         self._world = np.zeros(
             num_envs,
             [

@@ -13,7 +13,7 @@ DECISION_S = 0.25
 # The time that the evidence which opens a suspect is taken to cover.
 FIRST_EVIDENCE_S = 0.01
 
-_TREND_S = 0.1
+_TREND_S = 0.03
 _ODDS_LIMIT = 12.0
 
 SUSPECT = np.dtype(

@@ -81,6 +81,12 @@ def test_the_benchmark_has_both_defenders_stop_the_same_floods():
     )
 
 
+def test_the_idle_benchmark_sees_every_device():
+    figures = report("bench", "idle")[0]["figures"]
+    assert figures["devices"] == 50
+    assert min(figures.values()) > 0
+
+
 def test_the_shell_gives_mininets_prompt():
     ours, theirs = pty.openpty()
     os.write(ours, b"pingall\nsh weirgate devices\nexit\n")

@@ -1,14 +1,13 @@
-"""`weirgate demo`, `weirgate lab` and `weirgate bench`."""
+"""`weirgate demo` and `weirgate lab`."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from weirgate.cli.options import Json, Seed
-from weirgate.cli.output import plain, print_figures, print_json, print_table
+from weirgate.cli.output import print_figures, print_json, print_table, tell
 from weirgate.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="Run emulated networks and scenarios.", rich_markup_mode=None)
@@ -17,8 +16,6 @@ Name = Annotated[
     str, typer.Argument(metavar="NAME|FILE", help="A shipped network or scenario, or a YAML file.")
 ]
 Observe = Annotated[bool, typer.Option("--observe", help="Run the controller without --enforce.")]
-
-_STYLES = {"Attack:": "bold red", "Weirgate:": "bold green", "  packets:": "dim"}
 
 
 def demo(seed: Seed = 1, as_json: Json = False) -> None:
@@ -87,28 +84,7 @@ def shell(name: Name, observe: Observe = False) -> None:
     order = _order(name, observe)
     from weirgate.topologies.seal import run_sealed
 
-    run_sealed("weirgate.topologies.jobs:open_shell", order, _tell, interactive=True)
-
-
-def bench(
-    name: Annotated[str, typer.Argument(metavar="[NAME]", help="So far only `mitigation`.")] = "mitigation",
-    floods: Annotated[int, typer.Option(min=1, max=1_000, help="How many floods each defender faces.")] = 20,
-    seed: Seed = 1,
-    as_json: Json = False,
-) -> None:
-    """Measure Weirgate beside its peer."""
-    if name != "mitigation":
-        raise InputError(f"there is no benchmark {name!r}; use: mitigation")
-    from weirgate.bench.mitigation import compare
-
-    report = compare(floods, seed, _tell)
-    if as_json:
-        print_json(report)
-        return
-    heads = ("kind", "offered_pps", "weirgate_ms", "fastnetmon_ms")
-    print_table(heads, ([flood[head] for head in heads] for flood in report["floods"]))
-    print()
-    print_figures(report["figures"])
+    run_sealed("weirgate.topologies.jobs:open_shell", order, tell, interactive=True)
 
 
 def _order(name: str, observe: bool) -> dict[str, Any]:
@@ -123,7 +99,7 @@ def _play(name: str, seed: int, observe: bool) -> dict[str, Any]:
     from weirgate.topologies.seal import run_sealed
 
     order = _order(name, observe) | {"seed": seed}
-    return run_sealed("weirgate.topologies.jobs:run_scenario", order, _tell) | order
+    return run_sealed("weirgate.topologies.jobs:run_scenario", order, tell) | order
 
 
 def _reserve(out: Path) -> None:
@@ -135,15 +111,6 @@ def _reserve(out: Path) -> None:
         raise InputError(
             f"--out {out}: it holds an earlier run's results; choose another folder, or remove them"
         )
-
-
-def _tell(line: str) -> None:
-    from rich.console import Console
-
-    style = next((style for marker, style in _STYLES.items() if marker in line[:24]), None)
-    Console(file=sys.stderr, soft_wrap=True).print(
-        plain(line), style=style, markup=False, highlight=False, emoji=False
-    )
 
 
 def _print_report(report: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from weirgate import __version__
-from weirgate.cli import controller, doctor, lab, operate
+from weirgate.cli import bench, controller, doctor, lab, operate
 from weirgate.cli.output import plain
 from weirgate.errors import WeirgateError
 
@@ -24,7 +24,7 @@ for command in (
     operate.release,
     controller.check,
     doctor.doctor,
-    lab.bench,
+    bench.bench,
 ):
     app.command()(command)
 app.add_typer(lab.app, name="lab")

@@ -6,10 +6,21 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+_STYLES = {"Attack:": "bold red", "Weirgate:": "bold green", "  packets:": "dim"}
+
 
 def plain(value: object) -> str:
     text = "-" if value is None else str(value)
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+
+
+def tell(line: str) -> None:
+    """A line of progress, on standard error."""
+    from rich.console import Console
+    from rich.text import Text
+
+    style = next((style for marker, style in _STYLES.items() if marker in line[:24]), "")
+    Console(stderr=True, soft_wrap=True).print(Text(plain(line), style))
 
 
 def print_json(value: Any) -> None:

@@ -65,7 +65,9 @@ def train_policy(
     torch.set_num_threads(1)
     agent = PPO(
         "MlpPolicy",
-        VecNormalize(_Batched(MitigationEnv(traces, _ENVIRONMENTS)), norm_obs=False, gamma=_DISCOUNT, clip_reward=100),
+        VecNormalize(
+            _Batched(MitigationEnv(traces, _ENVIRONMENTS)), norm_obs=False, gamma=_DISCOUNT, clip_reward=100
+        ),
         learning_rate=lambda remaining: 2e-3 * remaining,
         n_steps=64,
         batch_size=2048,

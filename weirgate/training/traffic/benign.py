@@ -25,6 +25,7 @@ class Connections:
         self.numbers = stage.numbers(count), stage.numbers(count)
         self.timestamps = stage.chance(0.7)
         self.delay_s = stage.between(0.0001, 0.03)
+        self.content = {"payload_digest": 1} if stage.chance(0.5) else {}
         # The client may be a router with many clients behind it.
         routed = count > 1 and stage.chance(0.25)
         self.addresses = (
@@ -64,6 +65,7 @@ class Connections:
             tcp_flags=flags,
             tcp_options=((np.asarray(flags) & SYN) > 0)
             | (self.timestamps & ((np.asarray(flags) & RST) == 0)),
+            **self.content,
         )
 
     def open(self, times: np.ndarray) -> None:
@@ -137,6 +139,38 @@ def requests(stage: Stage, a: Host, b: Host) -> None:
     connections.send(times + 3e-4, which, True, stage.pick(FIN | ACK, FIN | ACK, RST | ACK))
     connections.send(times + 3e-4 + connections.delay_s, which, False, FIN | ACK)
     connections.send(times + 4e-4 + connections.delay_s, which, True, ACK)
+
+
+def load(stage: Stage, a: Host, b: Host) -> None:
+    """A client that asks again as soon as it is answered, on several connections that move in step.
+
+    The sampler favours the packet after the longest pause, which may be any one of an exchange.
+    """
+    stage.label = UNUSUAL
+    together, per_s, start = stage.count(1, 128), stage.between(100, 15_000), stage.start()
+    which = np.arange(int(min(per_s * 2, 7_000)))
+    connections, period_s = Connections(stage, a, b, len(which)), together / per_s
+    asked, answered = stage.count(20, 600), stage.count(50, 1448)
+    packets = [
+        (True, SYN, 0),
+        (False, SYN | ACK, 0),
+        (True, ACK, 0),
+        (True, ACK | PSH, asked),
+        (False, ACK, 0),
+    ]
+    for _ in range(stage.count(1, 3)):
+        packets += [(False, ACK | PSH, stage.pick(answered, 1448)), (True, ACK, 0)]
+    closer = stage.chance(0.5)
+    packets += [
+        (closer, FIN | ACK, 0),
+        (not closer, stage.pick(FIN | ACK, FIN | ACK, RST), 0),
+        (closer, ACK, 0),
+    ]
+    pauses_s = stage.random.dirichlet(np.full(len(packets), stage.between(0.05, 3))) * period_s
+    times = start + (which // together + which % together / together * stage.between(0.01, 1)) * period_s
+    for (from_client, flags, payload), pause_s in zip(packets, pauses_s, strict=True):
+        connections.send(times, which, from_client, flags, payload)
+        times = times + pause_s + 1e-6
 
 
 def retries(stage: Stage, a: Host, b: Host) -> None:
@@ -344,6 +378,7 @@ SCENES: dict[Scene, float] = {
     transfer: 4,
     messages: 2,
     requests: 3,
+    load: 2,
     retries: 1,
     closing: 1.5,
     video: 4,

@@ -51,7 +51,8 @@ def play_network(seed: list[int]) -> Dataset:
         late_s = stage.between(0.002, 0.08) if stage.chance(stall_chance) else stage.random.uniform(0, 0.002)
         measured = replay.step(replay.next_step() + late_s)
         labels = _label(streams, measured.streams, packet_labels, replay.now)
-        replay.monitor.doubt(measured.streams[labels > 0], replay.now)
+        # The models will doubt some harmless streams too, so doubt must not give the label away.
+        replay.monitor.doubt(measured.streams[(labels > 0) | (measured.streams % 5 == 0)], replay.now)
         started_us = (streams.table["started"][measured.streams] * 1e6).astype(np.int64)
         identity = seed[-1] << 40 | started_us << 16 | measured.streams
         rates_pps = streams.table["rate_pps"][measured.streams, FAST]

@@ -32,6 +32,8 @@ class _Flood:
         self.delivered[0] = True
         self.fields: dict[str, Any] = {}
         self.framed = attacker
+        # Answers may be out of sight: counted rather than sampled, or sent from another port.
+        self._answering = stage.host() if stage.chance(0.15) else victim
         forgery = stage.pick(None, None, None, "neighbour", "addresses", "addresses", "macs")
         if forgery == "neighbour":
             self.framed = stage.host()
@@ -65,7 +67,7 @@ class _Flood:
         if self.framed is EVERYONE:
             return  # the victim has no route to the forged addresses
         if not echo:
-            self.stage.send(times, self.victim, self.framed, protocol, payload, **fields)
+            self.stage.send(times, self._answering, self.framed, protocol, payload, **fields)
         elif self.framed is not NOWHERE:
             self.stage.send(times, self.framed, self.victim, protocol, payload, **fields)
 
@@ -133,7 +135,7 @@ def udp_flood(stage: Stage, attacker: Host, victim: Host) -> None:
     if payload == 0:
         min_pps = 300.0
     elif rotates:
-        min_pps = (1_500 if same else 3_000) if response == "serving" else 500 if same else 1_000
+        min_pps = (700 if same else 3_000) if response == "serving" else 500 if same else 1_000
     elif same and response == "closed":
         min_pps = 600 if payload >= 400 else 1_500
     elif payload < 400:

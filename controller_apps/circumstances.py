@@ -1,0 +1,66 @@
+"""What the shield must know about a suspect, and whom a rule against it would touch."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from weirgate.controller_apps.config import Config
+from weirgate.controller_apps.incidents import Incidents
+from weirgate.controller_apps.suspect import Suspect
+from weirgate.controller_apps.switch import Switch
+from weirgate.detectors.devices import Device
+from weirgate.detectors.monitor import Monitor
+from weirgate.models.policy.ladder import Step
+from weirgate.models.policy.shield import FACTS
+
+MAX_RULES_PER_SENDER = 8
+MAX_RULES_PER_GATEWAY = 128
+
+
+class Circumstances:
+    def __init__(
+        self, config: Config, switches: dict[int, Switch], monitor: Monitor, incidents: Incidents
+    ) -> None:
+        self._config = config
+        self._switches = switches
+        self._monitor = monitor
+        self._cases = incidents.open
+
+    def switch_of(self, sender: Device) -> Switch | None:
+        return self._switches.get(self._monitor.ports.places[sender.port].switch)
+
+    def facts(self, suspect: Suspect, everyone: Iterable[Suspect]) -> np.ndarray:
+        """One row of FACTS."""
+        sender, devices, limits = suspect.sender, self._monitor.devices, self._config.rules
+        at_port = devices.at_port[sender.port]
+        # A step against the strangers of a port may fall on its only device too.
+        touched = [sender] if sender.mac is not None else at_port if len(at_port) == 1 else []
+        ruled = [each for each in everyone if each.rule]
+        confined = sum(each.step.whole_device for each in ruled)
+        victims = {case.victim for case in self._cases.values()}
+        own_limit = MAX_RULES_PER_GATEWAY if sender.gateway else MAX_RULES_PER_SENDER
+        switch, case = self.switch_of(sender), self._cases.get(sender.id)
+        facts = {
+            "victim": any(device.id in victims for device in touched),
+            "gateway": any(device.gateway for device in touched),
+            "protected": any(device.mac in self._config.protected for device in touched),
+            "shared_port": len(at_port) > 1,
+            "mixed_conversation": sender.gateway
+            and not (suspect.conversation and suspect.conversation.src_ip),
+            "pardoned": bool(case and case.incident.released_by_operator),
+            "no_rule_left": len(ruled) >= limits.max_rules or suspect.memory["escapes"][0] >= own_limit,
+            "no_quarantine_left": confined >= max(1, int(limits.max_quarantined_share * len(devices.by_mac))),
+            "no_meters": not (switch and switch.usable_meters),
+        }
+        return np.array([tuple(facts[name] for name in FACTS.names or ())], FACTS)
+
+    def spares_known_devices(self, sender: Device, step: Step) -> bool:
+        """Whether a rule against a port's strangers must let the known MACs there pass.
+
+        It need not when it covers one conversation of an ordinary device that has the port to itself.
+        """
+        if sender.mac is not None or step is Step.SHUT_PORT:
+            return False
+        known = self._monitor.devices.at_port[sender.port]
+        precious = any(device.gateway or device.mac in self._config.protected for device in known)
+        return step.whole_device or precious or len(known) > 1
