@@ -41,7 +41,7 @@ def allowed_steps(suspects: np.ndarray, facts: np.ndarray) -> np.ndarray:
     forbidden = (
         (_RESTRICTS & (fact["pardoned"] | (quiet_s > LIFT_S)))
         | (_WHOLE_DEVICE & (fact["victim"] | fact["gateway"] | fact["protected"]))
-        | ((_STEPS == Step.SHUT_PORT) & fact["shared_port"])
+        | ((_STEPS == Step.SHUT_PORT) & (fact["shared_port"] | (current < Step.QUARANTINE)))
         | ((_STEPS == Step.DROP_CONVERSATION) & fact["mixed_conversation"])
         | (_THROTTLES & fact["no_meters"])
         | (stronger & ~alarmed[:, None])

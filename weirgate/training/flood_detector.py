@@ -7,8 +7,8 @@ from weirgate.detectors.features import FEATURE_NAMES
 from weirgate.models.detector import Detector, DetectorCard
 from weirgate.models.fitting import calibrate, fit_autoencoder, fit_classifier, fit_svm, profile
 from weirgate.models.policy.environment import TRACE_STEP_S, Traces
-from weirgate.training.traffic.dataset import MIXED, Dataset
-from weirgate.training.traffic.stage import KINDS
+from weirgate.training.traffic.dataset import Dataset
+from weirgate.training.traffic.stage import KINDS, MIXED
 
 # Of ordinary rows, for each normal-only model. An alarm only opens a case, so it can be generous.
 ALARM_RATE = 0.05
@@ -16,7 +16,8 @@ ALARM_RATE = 0.05
 INNOCENCE_WEIGHT = 4.0
 
 # Ten times the rate moves a feature by only a quarter, and may be all that sets a flood apart.
-_EMPHASIS = np.array([4.0 if name in ("rate_fast", "rate_medium") else 1.0 for name in FEATURE_NAMES])
+_STRESSED = {"rate_fast": 4.0, "rate_medium": 4.0, "size": 2.0}
+_EMPHASIS = np.array([_STRESSED.get(name, 1.0) for name in FEATURE_NAMES])
 _TRACE_S = 0.6
 _FRESH_S = 0.03
 

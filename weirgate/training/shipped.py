@@ -20,7 +20,7 @@ from weirgate.training.traffic.dataset import generate
 class Effort:
     networks: int = 1_400
     detector_steps: int = 90_000
-    policy_steps: int = 6_000_000
+    policy_steps: int = 8_000_000
 
 
 def build(folder: Path, effort: Effort, seed: int = 0) -> dict[str, float]:

@@ -11,10 +11,7 @@ from weirgate.detectors.counters import FAST
 from weirgate.detectors.replay import Replay
 from weirgate.detectors.streams import Streams
 from weirgate.training.traffic import benign, floods
-from weirgate.training.traffic.stage import DURATION_S, UNUSUAL, Host, Stage
-
-# A label for a stream that is partly an attack, or was one a moment ago. No model is trained on these.
-MIXED = -2
+from weirgate.training.traffic.stage import DURATION_S, MIXED, UNUSUAL, Host, Stage
 
 _SCENES_PER_NETWORK = (2, 40)
 # A flood that is starting, ending or lost among other traffic teaches nothing below this measured rate.
@@ -81,6 +78,6 @@ def _label(streams: Streams, rows: np.ndarray, packet_labels: np.ndarray, now: f
     labels = np.where(current, packet_labels[streams.table["headers"]["index"][rows]], 0)
     hostile = (labels > 0).sum(axis=1) / current.sum(axis=1)
     ongoing = ((labels > 0) & (streams.table["sampled_at"][rows] > now - 0.3)).any(axis=1)
-    harmless = np.where((labels != 0).any(axis=1), UNUSUAL, 0)
+    harmless = np.minimum(labels.min(axis=1, initial=0), (labels > 0).any(axis=1) * UNUSUAL)
     evident = (hostile > 0.6) & (streams.table["rate_pps"][rows, FAST] > _EVIDENT_PPS)
     return np.select([~ongoing, evident], [harmless, labels.max(axis=1, initial=0)], MIXED)

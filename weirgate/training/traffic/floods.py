@@ -6,7 +6,7 @@ import numpy as np
 
 from weirgate.detectors.headers import ACK, FIN, PSH, RST, SYN, URG, Protocol, Purpose
 from weirgate.training.traffic.benign import Scene, refuse
-from weirgate.training.traffic.stage import EVERYONE, KINDS, NOWHERE, UNUSUAL, Host, Stage
+from weirgate.training.traffic.stage import EVERYONE, KINDS, MIXED, NOWHERE, UNUSUAL, Host, Stage
 
 _MAX_PPS = 150_000
 _HARMLESS_PACKETS = 32
@@ -67,7 +67,10 @@ class _Flood:
         if self.framed is EVERYONE:
             return  # the victim has no route to the forged addresses
         if not echo:
+            # From a stand-in's port they answer nothing, and would pass for a flood.
+            self.stage.label = UNUSUAL if self._answering is self.victim else MIXED
             self.stage.send(times, self._answering, self.framed, protocol, payload, **fields)
+            self.stage.label = UNUSUAL
         elif self.framed is not NOWHERE:
             self.stage.send(times, self.framed, self.victim, protocol, payload, **fields)
 

@@ -23,6 +23,8 @@ from weirgate.models.detector import NORMAL
 KINDS = (NORMAL, "syn_flood", "ack_flood", "tcp_flood", "udp_flood", "icmp_flood", "raw_flood")
 # A label for harmless traffic that is too rare to teach the normal-only models, such as a victim's answers.
 UNUSUAL = -1
+# A label for what is neither clearly harmless nor clearly an attack. No model is trained on it.
+MIXED = -2
 DURATION_S = 3.0
 MAX_PACKETS = 40_000
 
