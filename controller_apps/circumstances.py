@@ -40,13 +40,15 @@ class Circumstances:
         victims = {case.victim for case in self._cases.values()}
         own_limit = MAX_RULES_PER_GATEWAY if sender.gateway else MAX_RULES_PER_SENDER
         switch, case = self.switch_of(sender), self._cases.get(sender.id)
+        named = suspect.conversation
+        one_client = bool(sender.gateway and named and named.src_ip)
         facts = {
             "victim": any(device.id in victims for device in touched),
             "gateway": any(device.gateway for device in touched),
             "protected": any(device.mac in self._config.protected for device in touched),
             "shared_port": len(at_port) > 1,
-            "mixed_conversation": sender.gateway
-            and not (suspect.conversation and suspect.conversation.src_ip),
+            "mixed_conversation": sender.gateway and not one_client,
+            "sweeping_conversation": bool(named and not (named.dst_ip or named.names_service or one_client)),
             "pardoned": bool(case and case.incident.released_by_operator),
             "no_rule_left": len(ruled) >= limits.max_rules or suspect.memory["escapes"][0] >= own_limit,
             "no_quarantine_left": confined >= max(1, int(limits.max_quarantined_share * len(devices.by_mac))),

@@ -29,12 +29,12 @@ def block(
 
 
 def release(controller: Controller, name: str, vlan: int | None, now: float) -> list[Rule]:
-    """End one rule, by its number, or all rules against a device."""
+    """End a rule, by its number, or those against a device. An incident's rules end together."""
     live = controller.rules.live
     if name.isascii() and name.isdecimal() and len(name) < 12:
         if int(name) not in live:
             raise InputError(f"rule {name} is not in force; `weirgate rules` lists those that are")
-        rules = [live[int(name)]]
+        own, incidents = [live[int(name)]], {live[int(name)].incident} - {None}
     else:
         device = controller.sender(_find_device(controller, name, vlan))
         # An incident can name a device although its rule is against the forged MACs at that port.
@@ -44,7 +44,7 @@ def release(controller: Controller, name: str, vlan: int | None, now: float) -> 
             if (case.incident.device.mac, case.incident.device.place) == (device.mac, device.place)
         }
         own = controller.rules.against(device)
-        rules = [rule for rule in live.values() if rule in own or rule.incident in incidents]
+    rules = [rule for rule in live.values() if rule in own or rule.incident in incidents]
     for rule in rules:
         controller.mitigation.pardon(rule)
         controller.rules.end(rule, "released", "operator", now)
@@ -69,8 +69,8 @@ def _find_device(controller: Controller, name: str, vlan: int | None) -> Device:
     ]
     if not found:
         raise InputError(f"no known device has the address {name}; `weirgate devices` lists them")
-    if len(found) > 1:
+    if len({controller.sender(device).identity for device in found}) > 1:
         choices = ", ".join(f"{mac_text(device.mac or 0)} (VLAN {max(device.vlan, 0)})" for device in found)
         shown = name if address is None else ip_text(address)
         raise InputError(f"{shown} belongs to several devices: {choices}; give the MAC address or --vlan")
-    return found[0]
+    return min(found, key=lambda device: device.vlan)

@@ -209,6 +209,8 @@ class Controller:
             degraded.append(f"not managed: it has {switch.tables} flow tables, and {len(Table)} are needed")
         elif switch.surveyed and not switch.usable_meters:
             degraded.append("no meters: it cannot throttle, and every new packet comes to the controller")
+        if held := [str(port) for port in switch.ports if self._discovery.is_held(Place(switch.id, port))]:
+            degraded.append(f"port {', '.join(held)} stays closed: it led to a switch that is not connected")
         if switch.refused:
             degraded.append(
                 f"it refused {len(switch.refused)} entries: {next(iter(switch.refused.values()))}"

@@ -1,8 +1,8 @@
 """Finds out, with LLDP, which ports lead to other switches and which to devices.
 
-A port that comes up carries nothing until it has been probed. A link then lasts until one of its ports
-goes down: a switch that has lost its controller still forwards, and treating the ports that face it as
-edges would close a loop.
+A port that comes up carries nothing until it has been probed. A switch that has lost its controller still
+forwards, and treating two ports that face it as edges would close a loop. So its links last until a port
+goes down, and of the ports that then come back, only one opens.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,10 @@ from weirgate.controller_apps.topology import Link, Paths
 from weirgate.detectors.ports import Place
 
 PROBING_S = 0.25
-SILENT_S = 5.0
+# A link between connected switches is avoided after this much silence, and probed afresh after this.
+SILENT_S, DEAD_S = 5.0, 15.0
+# A port that stays down for longer than this may have been plugged into something else.
+FLAP_S = 30.0
 
 
 class Role(Enum):
@@ -42,6 +45,7 @@ class Discovery:
         self._link_at = {place: link for link in links for place in link}
         self._heard_at = dict.fromkeys(links, 0.0)
         self._silent: set[Link] = set()
+        self._faced: dict[Place, tuple[int, float]] = {}  # the switch at a lost link's far end, and when
         self._due_at = 0.0
 
     @property
@@ -52,10 +56,26 @@ class Discovery:
         port = self._ports.get(place)
         return port.role if port else None
 
+    def is_held(self, place: Place) -> bool:
+        """Whether a port stays closed because it faced a switch that is away and has another way in."""
+        if place not in self._faced or self.role(place) is not Role.PROBING:
+            return False
+        away = self._faced[place][0]
+        if any(other.switch == away for other in self._ports):
+            return False
+        opened = (
+            other
+            for other, (switch, _) in self._faced.items()
+            if switch == away and self.role(other) is Role.EDGE
+        )
+        return any(end.switch == away for end in self._link_at) or any(opened)
+
     def port_up(self, place: Place, now: float, was: Role = Role.PROBING) -> None:
         """`was` is the role that the switch's own entries still give the port."""
         if place in self._ports:
             return
+        if place in self._faced and now - self._faced[place][1] > FLAP_S:
+            del self._faced[place]
         link = self._link_at.get(place)
         if link and was is not Role.TRUNK and self.role(link[link[0] == place]) is not Role.TRUNK:
             self._unlink(link, now)
@@ -88,6 +108,7 @@ class Discovery:
                 if end in self._link_at:
                     self._unlink(self._link_at[end], now)
                 self._link_at[end] = link
+                self._faced.pop(end, None)
                 self._set_role(end, Role.TRUNK, now)
         known, self._heard_at[link] = link in self._heard_at, now
         if not known or link in self._silent:
@@ -99,7 +120,7 @@ class Discovery:
             return []
         due = []
         for place, port in self._ports.items():
-            if port.role is Role.PROBING and now - port.since >= PROBING_S:
+            if port.role is Role.PROBING and now - port.since >= PROBING_S and not self.is_held(place):
                 self._set_role(place, Role.EDGE, now)
             if now >= port.probe_at:
                 port.probe_at = now + _PROBE_EVERY_S[port.role]
@@ -114,6 +135,9 @@ class Discovery:
         if silent - self._silent:
             self._silent |= silent
             self._find_paths()
+        for link in silent:
+            if now - self._heard_at[link] > DEAD_S:
+                self._unlink(link, now)
         return due
 
     def _set_role(self, place: Place, role: Role, now: float) -> None:
@@ -128,6 +152,7 @@ class Discovery:
         self._silent.discard(link)
         for end in link:
             del self._link_at[end]
+            self._faced[end] = link[link[0] == end].switch, now
             self._set_role(end, Role.PROBING, now)
         self._find_paths()
 

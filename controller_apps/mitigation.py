@@ -134,16 +134,17 @@ class Mitigation:
         newly_accused = accused and not self._monitor.streams.table["pinned"][suspect.stream]
         if newly_accused:
             suspect.conversation = self._narrow(suspect)
+        widened = self._widen_if_leaking(suspect, now)
         facts = self._circumstances.facts(suspect, self.suspects.values())
         step = Step(shield(np.array([wanted]), suspect.memory, facts)[0])
-        if step is Step.RELEASE or (step != suspect.step and self._is_covered(suspect, step)):
+        if step is Step.RELEASE or ((step != suspect.step or widened) and self._is_covered(suspect, step)):
             self._release(suspect, now)
             return
         if newly_accused and suspect.conversation and (step.restricts or lasting):
             self._incidents.report(suspect, now)
             self._monitor.pin(suspect.stream, suspect.conversation)
         lease_s = self._config.rules.lease_s
-        if step != suspect.step:
+        if step != suspect.step or widened:
             self._replace_rule(suspect, step, now)
         elif rule and rule.expires and rule.expires - now < lease_s * 2 / 3:
             self._rules.renew(rule, now + lease_s, now)
@@ -152,6 +153,20 @@ class Mitigation:
         headers = self._monitor.streams.latest(suspect.stream, _NARROWING_SAMPLES)
         requests = headers[headers["tcp_flags"] & (SYN | ACK) == SYN]
         return common_conversation(requests if suspect.kind == "syn_flood" and len(requests) else headers)
+
+    def _widen_if_leaking(self, suspect: Suspect, now: float) -> bool:
+        """A switch may read an odd packet otherwise than Weirgate does, and let it past the rule for it."""
+        rule, conversation = suspect.rule, suspect.conversation
+        if not (rule and conversation and rule.state == "active" and suspect.step is Step.DROP_CONVERSATION):
+            suspect.dropping_since = None
+            return False
+        suspect.dropping_since = suspect.dropping_since or now
+        leaks = self._monitor.streams.forwarded_share(suspect.stream, suspect.dropping_since) > 0.5
+        if not leaks or suspect.memory["attack"][0] <= 0 or conversation.wider() == conversation:
+            return False
+        suspect.conversation, suspect.dropping_since = conversation.wider(), None
+        self._monitor.pin(suspect.stream, suspect.conversation)
+        return True
 
     def _is_covered(self, suspect: Suspect, step: Step) -> bool:
         """Whether another suspect's rule already matches what `step` would."""

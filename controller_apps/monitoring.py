@@ -73,6 +73,7 @@ class Monitoring:
             self._waiting.clear()
             ports = np.array(rows)
             headers = read_headers([each.frame for each in samples], [each.length for each in samples])
+            headers["forwarded"] = [each.table == pipeline.Table.SAMPLE for each in samples]
             self._metrics.samples.inc(len(headers))
             self._metrics.malformed.inc(int(headers["malformed"].sum()))
         return self._monitor.step(ports, headers, now)

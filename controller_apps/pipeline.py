@@ -97,15 +97,19 @@ def restriction(
     by_operator: bool,
     meter: int | None,
     lease_s: int,
-) -> Entry:
-    """The entry for a rule against a `device` (VLAN, MAC), or against whoever sends at `port`.
+) -> list[Entry]:
+    """The entries for a rule against a `device` (VLAN, MAC), or against whoever sends at `port`.
 
     `meter` is the throttle's, or else the port's: what is dropped is still sampled.
     """
     if conversation:
-        match = _conversation(port, device[1] if device else None, conversation)
+        matches = [_conversation(port, device[1] if device else None, conversation)]
+    elif device:
+        # A receiver takes a frame with VLAN id 0 as untagged, so a device must not get past with one.
+        vlans = (UNTAGGED, 0) if device[0] <= 0 else device[:1]
+        matches = [_sender(port, vlan, device[1]) for vlan in vlans]
     else:
-        match = _sender(port, *device) if device else (("in_port", port),)
+        matches = [(("in_port", port),)]
     if device:
         table, priority, onward = Table.MITIGATION, _ABOVE_DEVICES, Table.FORWARD
     elif spare_known:
@@ -114,9 +118,8 @@ def restriction(
         # Ahead of every MAC match, or Open vSwitch would cache a flow for each forged MAC.
         table, priority, onward = Table.PORT, _ABOVE_DEVICES, Table.SOURCE
     priority += 2 * _RULE_ORDER.index(step) + by_operator
-    if step.throttles:
-        return Entry(table, priority, match, meter, goto=onward, lease_s=lease_s)
-    return Entry(table, priority, match, meter, _COPY, lease_s=lease_s)
+    outputs, goto = ((), onward) if step.throttles else (_COPY, None)
+    return [Entry(table, priority, match, meter, outputs, goto, lease_s=lease_s) for match in matches]
 
 
 def _vlan(vlan: int | None) -> tuple[str, int]:

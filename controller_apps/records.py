@@ -53,6 +53,11 @@ class Sender(Located):
             None if self.mac is None else (UNTAGGED if self.vlan is None else self.vlan, mac_number(self.mac))
         )
 
+    @property
+    def identity(self) -> tuple[int, str | None]:
+        """The same for a device's untagged frames and for those whose tag carries only a priority."""
+        return self.vlan or 0, self.mac
+
     def __str__(self) -> str:
         return f"{self.ip or self.mac or 'an unknown sender'} at {self.place}"
 

@@ -5,15 +5,18 @@ A rule's state follows what the switch has said, never what was sent to it.
 
 import logging
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
+
+import numpy as np
 
 from weirgate.controller_apps import pipeline
 from weirgate.controller_apps.metrics import Metrics
 from weirgate.controller_apps.openflow.messages import Entry, FlowCounters, MeterCounters
 from weirgate.controller_apps.records import AuditEntry, Origin, Record, Rule, RuleState, Saved, Sender
-from weirgate.controller_apps.switch import Switch
+from weirgate.controller_apps.switch import RETRY_S, Switch
 from weirgate.controller_apps.switching import sampling_meter
 from weirgate.detectors.counters import UNSUPPORTED
 from weirgate.models.policy.ladder import THROTTLE_PPS, Step
@@ -26,7 +29,7 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class _Installed:
-    entry: Entry | None = None
+    entries: Sequence[Entry] = ()
     renew_at: float = math.inf
     counted: int | None = None  # the switch's total of what it dropped, at the last reading
 
@@ -76,7 +79,7 @@ class Rules:
                 self._install(rule, now)
 
     def against(self, device: Sender) -> list[Rule]:
-        return [rule for rule in self.live.values() if rule.device.key == device.key]
+        return [rule for rule in self.live.values() if rule.device.identity == device.identity]
 
     def end(self, rule: Rule, state: RuleState, actor: Origin, now: float) -> None:
         self._uninstall(rule)
@@ -104,14 +107,16 @@ class Rules:
         for rule in self.live.values():
             if rule.device.place.switch != dpid or rule.state == "advised":
                 continue
-            entry = self._installed[rule.id].entry
+            entries = self._installed[rule.id].entries
             if switch is None:
                 self._set_state(rule, "pending", "its switch is not connected")
-            elif entry and switch.holds(entry):
+            elif entries and all(map(switch.holds, entries)):
                 self._set_state(rule, "active")
-            elif entry and entry.cookie in switch.refused:
-                self._set_state(rule, "refused", switch.refused[entry.cookie])
-            elif entry:
+            elif refusals := [
+                switch.refused[each.cookie] for each in entries if each.cookie in switch.refused
+            ]:
+                self._set_state(rule, "refused", refusals[0])
+            elif entries:
                 self._set_state(rule, "pending")
 
     def count_drops(self, switch: Switch, counters: FlowCounters | MeterCounters) -> dict[int, int]:
@@ -119,21 +124,25 @@ class Rules:
         by_meter, dropped = isinstance(counters, MeterCounters), {}
         for rule in self._on(switch):
             installed = self._installed[rule.id]
-            if not installed.entry or step_of(rule).throttles != by_meter:
+            if not installed.entries or step_of(rule).throttles != by_meter:
                 continue
             if isinstance(counters, MeterCounters):
-                totals = counters.dropped[counters.ids == installed.entry.meter, 0]
+                totals = counters.dropped[counters.ids == installed.entries[0].meter, 0]
             else:
-                totals = counters.packets[counters.cookies == installed.entry.cookie]
-            for total in totals[totals != UNSUPPORTED].tolist():
-                # After a restart the switch's total holds packets that are already on the rule's record.
-                before = min(total, rule.dropped_packets) if installed.counted is None else installed.counted
-                installed.counted = total
-                if total != before:
-                    dropped[rule.id] = total - before if total > before else total
-                    rule.dropped_packets += dropped[rule.id]
-                    self._metrics.dropped.inc(dropped[rule.id])
-                    self._journal.append(rule)
+                totals = counters.packets[
+                    np.isin(counters.cookies, [entry.cookie for entry in installed.entries])
+                ]
+            if not len(totals) or UNSUPPORTED in totals:
+                continue
+            total = int(totals.sum())
+            # After a restart the switch's total holds packets that are already on the rule's record.
+            before = min(total, rule.dropped_packets) if installed.counted is None else installed.counted
+            installed.counted = total
+            if total != before:
+                dropped[rule.id] = total - before if total > before else total
+                rule.dropped_packets += dropped[rule.id]
+                self._metrics.dropped.inc(dropped[rule.id])
+                self._journal.append(rule)
         return dropped
 
     def _on(self, switch: Switch) -> list[Rule]:
@@ -153,13 +162,14 @@ class Rules:
             meter = switch.meter(("rule", rule.id), THROTTLE_PPS, _THROTTLE_BURST)
             if meter is None:
                 self._set_state(rule, "refused", "the switch has no meter for a throttle")
+                self._installed[rule.id].renew_at = now + RETRY_S
                 return
         else:
             meter = sampling_meter(switch, device.port)
         lease_s = 0 if rule.expires is None else min(max(math.ceil(rule.expires - now), 1), _MAX_LEASE_S)
         installed = self._installed[rule.id]
         installed.renew_at = now + _MAX_LEASE_S / 2 if lease_s == _MAX_LEASE_S else math.inf
-        installed.entry = pipeline.restriction(
+        installed.entries = pipeline.restriction(
             step,
             device.port,
             device=device.key,
@@ -169,8 +179,8 @@ class Rules:
             meter=meter,
             lease_s=lease_s,
         )
-        switch.put(("rule", rule.id), [installed.entry])
-        if not switch.holds(installed.entry) and rule.state == "active":
+        switch.put(("rule", rule.id), installed.entries)
+        if not all(map(switch.holds, installed.entries)) and rule.state == "active":
             self._set_state(rule, "pending")
 
     def _uninstall(self, rule: Rule) -> None:

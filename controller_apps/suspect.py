@@ -23,6 +23,7 @@ class Suspect:
     kind: str = ""
     conversation: Conversation | None = None
     rule: Rule | None = None
+    dropping_since: float | None = None  # when its rule was first seen to be active
 
     @property
     def step(self) -> Step:

@@ -86,6 +86,11 @@ class Switch:
             self._meter_requests.append(self.meters[owner])
         return self.meters[owner].id
 
+    def set_rate(self, owner: MeterOwner, rate_pps: int) -> None:
+        if owner in self.meters and self.meters[owner].rate_pps != rate_pps:
+            self.meters[owner] = replace(self.meters[owner], rate_pps=rate_pps)
+            self._meter_requests.append(self.meters[owner])
+
     def free_meter(self, owner: MeterOwner) -> None:
         if meter := self.meters.pop(owner, None):
             self._meter_requests.append(m.DeleteMeter(meter.id))

@@ -6,7 +6,7 @@ from weirgate.controller_apps.openflow.messages import SendFrame
 from weirgate.controller_apps.switch import Switch
 from weirgate.detectors.devices import Device
 from weirgate.detectors.monitor import Monitor
-from weirgate.detectors.ports import SAMPLE_BURST, SAMPLE_RATE_PPS, Place
+from weirgate.detectors.ports import SAMPLE_BURST, SAMPLE_RATE_PPS, Place, sampling_rate_pps
 
 # Edge ports share one meter for LLDP. A flood uses up a port's own, and would hide a loop there.
 _LLDP_RATE_PPS = 1_000
@@ -56,6 +56,7 @@ class Switching:
         for device in self._devices.challenges:
             place = self._ports.places[device.port]
             if place.switch in self._switches:
+                device.challenges += 1
                 for address in device.addresses:
                     self._switches[place.switch].send(
                         SendFrame(place.port, probes.challenge(device, address))
@@ -66,6 +67,7 @@ class Switching:
         for place in places:
             if switch := self._switches.get(place.switch):
                 self._put_port(switch, place.port, self._discovery.role(place))
+                self._fit_sampling(place)
         rerouted, self._paths = self._paths is not self._discovery.paths, self._discovery.paths
         touched = {place.switch for place in places}
         for switch in self._switches.values():
@@ -78,6 +80,12 @@ class Switching:
     def update_device(self, device: Device) -> None:
         for switch in self._switches.values():
             self._route(switch, device)
+        self._fit_sampling(self._ports.places[device.port])
+
+    def _fit_sampling(self, place: Place) -> None:
+        if switch := self._switches.get(place.switch):
+            devices = self._devices.at_port[self._ports.row(place)]
+            switch.set_rate(("port", place.port), sampling_rate_pps(len(devices)))
 
     def _put_port(self, switch: Switch, port: int, role: Role | None) -> None:
         entries = []

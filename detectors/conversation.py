@@ -1,6 +1,6 @@
 """A conversation: the part of a device's traffic that one switch entry can match."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,7 @@ from weirgate.detectors.headers import (
 # A field is part of a conversation when this share of the sampled packets agrees on it.
 AGREEMENT = 0.6
 
+_ETH_NAMES = {ETH_ARP: "arp", ETH_IPV4: "ipv4", ETH_IPV6: "ipv6"}
 _IP_NAMES = {IP_TCP: "tcp", IP_UDP: "udp", IP_ICMP: "icmp", IP_ICMPV6: "icmpv6"}
 
 
@@ -38,6 +39,18 @@ class Conversation:
     dst_port: int | None = None
     icmp_type: int | None = None
 
+    @property
+    def names_service(self) -> bool:
+        return (self.src_port, self.dst_port, self.icmp_type) != (None, None, None)
+
+    def wider(self) -> "Conversation":
+        """The next wider conversation, or this one if there is none."""
+        if self.names_service:
+            return replace(self, src_port=None, dst_port=None, icmp_type=None)
+        if self.ip_proto is not None:
+            return replace(self, ip_proto=None)
+        return replace(self, src_ip=None, dst_ip=None)
+
     @cached_property
     def _columns(self) -> dict[str, Any]:
         columns = {
@@ -49,6 +62,10 @@ class Conversation:
             "src_port": self.src_port,
             "dst_port": self.dst_port,
             "icmp_type": self.icmp_type,
+            # A switch sees no ports in a fragment, nor in IPv6 the protocol of a later one.
+            "fragment": False
+            if self.names_service or (self.eth_type == ETH_IPV6 and self.ip_proto)
+            else None,
         }
         return {name: value for name, value in columns.items() if value is not None}
 
@@ -58,7 +75,7 @@ class Conversation:
 
     def __str__(self) -> str:
         if self.ip_proto is None:
-            what = "arp" if self.eth_type == ETH_ARP else f"ethertype {self.eth_type:#06x}"
+            what = _ETH_NAMES.get(self.eth_type, f"ethertype {self.eth_type:#06x}")
         else:
             what = _IP_NAMES.get(self.ip_proto, f"ip protocol {self.ip_proto}")
         source = _endpoint(self.src_ip, self.src_port)
@@ -86,13 +103,12 @@ def common_conversation(headers: np.ndarray) -> Conversation:
 
     vlan, eth_type = agreed("vlan", 0), agreed("eth_type", 0)
     fields: dict[str, Any] = {"eth_type": eth_type, "vlan": None if vlan == UNTAGGED else vlan}
-    # A switch reads no further into a malformed packet, and sees no ports in a fragment.
-    if eth_type not in (ETH_IPV4, ETH_IPV6, ETH_ARP) or agreed("malformed", 0):
+    if eth_type not in (ETH_IPV4, ETH_IPV6, ETH_ARP):
         return Conversation(**fields)
-    if eth_type != ETH_ARP:
+    if eth_type == ETH_IPV4 or (eth_type == ETH_IPV6 and not headers["fragment"].any()):
         fields["ip_proto"] = agreed("ip_proto")
     destination = agreed("dst_ip")
-    if fields.get("ip_proto") is not None and not headers["fragment"].any():
+    if fields.get("ip_proto") is not None and not (headers["fragment"] | headers["malformed"]).any():
         protocol = headers["protocol"][0]
         if fields["ip_proto"] == (IP_ICMP if eth_type == ETH_IPV4 else IP_ICMPV6):
             fields["icmp_type"] = agreed("icmp_type")

@@ -25,6 +25,7 @@ CHALLENGE_S = 1.0
 # When a port or the table is full, a device that has been silent this long gives way.
 EVICT_AFTER_S = 300.0
 
+_CHALLENGES = 3
 _MAX_CANDIDATES_PER_PORT = 64
 _CANDIDATE_LIFE_S = 120.0
 _ADDRESS_HELD_S = 60.0
@@ -44,6 +45,7 @@ class Device:
     gateway: bool = False
     present: bool = True  # false from the moment its port goes down until it is heard again
     sent_pps: float = 0.0
+    challenges: int = 0  # how many have been sent to it
     sampled_at: float = 0.0  # unlike last_seen, never taken from a counter that may be stale
     received_for: dict[bytes, None] = field(default_factory=dict)
 
@@ -63,6 +65,7 @@ class _Candidate:
     first_seen: float
     frames: int = 0
     challenged_at: float | None = None
+    challenges_before: int = 0
     addresses: dict[bytes, bool] = field(default_factory=dict)  # true if announced
 
 
@@ -75,7 +78,7 @@ class Devices:
         # For the caller to act on and clear.
         self.changed: set[Device] = set()
         self.removed: list[Device] = []
-        self.challenges: list[Device] = []
+        self.challenges: set[Device] = set()
         self._strangers: dict[int, Device] = {}
         self._candidates: dict[int, dict[tuple[int, int], _Candidate]] = defaultdict(dict)
         self._owners: dict[tuple[int, bytes], Device] = {}
@@ -178,15 +181,10 @@ class Devices:
             del self._candidates[port][key]
             return
         device = self.by_mac.get(key)
-        if device and device.present:
-            if candidate.challenged_at is None:
-                candidate.challenged_at = now
-                self.challenges.append(device)
-            elif device.sampled_at > candidate.challenged_at:
+        if device and device.present and not self._has_left(device, candidate, now):
+            if candidate.challenged_at is not None and device.sampled_at > candidate.challenged_at:
                 del self._candidates[port][key]
-                return
-            if now - candidate.challenged_at < CHALLENGE_S:
-                return
+            return
         if any(other.present for other in self.at_port[port]) and now - candidate.first_seen < PROBATION_S:
             return
         del self._candidates[port][key]
@@ -201,6 +199,17 @@ class Devices:
             device = self.add(port, *key, now)
         for address, announced in candidate.addresses.items():
             self._learn_source(device, address, 64, announced, now)
+
+    def _has_left(self, device: Device, candidate: _Candidate, now: float) -> bool:
+        """Ask for a device at its old port. Only challenges that could be sent count as unanswered."""
+        if candidate.challenged_at is None:
+            candidate.challenged_at, candidate.challenges_before = now, device.challenges
+        asked = device.challenges - candidate.challenges_before
+        if now - candidate.challenged_at < asked * CHALLENGE_S / _CHALLENGES:
+            return False
+        if asked < _CHALLENGES:
+            self.challenges.add(device)
+        return asked >= _CHALLENGES and candidate.frames > 1 and device.sampled_at <= candidate.challenged_at
 
     def _make_room(self, port: int, now: float) -> bool:
         if len(self.at_port[port]) < MAX_DEVICES_PER_PORT and len(self.by_mac) < MAX_DEVICES:

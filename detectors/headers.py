@@ -21,6 +21,7 @@ FIN, SYN, RST, PSH, ACK, URG = 1, 2, 4, 8, 16, 32
 
 _HOP_BY_HOP, _ROUTING, _FRAGMENT, _AUTHENTICATION, _OPTIONS = 0, 43, 44, 51, 60
 _MAX_EXTENSIONS = 4
+_LLC_SNAP = 0xAAAA03000000  # an 802.3 frame that goes on to name an Ethernet type
 _DIGEST_BYTES = 24
 _DIGEST_WEIGHTS = np.cumprod(np.full(_DIGEST_BYTES, 16777619, np.uint32), dtype=np.uint32)
 
@@ -66,8 +67,9 @@ HEADER = np.dtype(
         ("purpose", "u1"),
         ("refused_protocol", "u1"),  # what an ICMP error is about
         ("tcp_options", "?"),
-        ("fragment", "?"),
+        ("fragment", "?"),  # or for another reason, a switch may not see the ports that are read here
         ("malformed", "?"),
+        ("forwarded", "?"),  # set by a live switch: no drop rule matched it
     ],
     align=True,
 )
@@ -128,8 +130,13 @@ def _read_ethernet(matrix: np.ndarray, headers: np.ndarray) -> np.ndarray:
     outer = _number(matrix, 12, 2)
     tagged = (outer == 0x8100) | (outer == 0x88A8)
     headers["vlan"] = np.where(tagged, _number(matrix, 14, 2) & 0xFFF, UNTAGGED)
-    headers["eth_type"] = np.maximum(np.where(tagged, _number(matrix, 16, 2), outer), ETH_NONE)
-    return 14 + 4 * tagged
+    eth_type, start = np.where(tagged, _number(matrix, 16, 2), outer), 14 + 4 * tagged
+    if (eth_type <= ETH_NONE).any():
+        llc = _window(matrix, start, 8)
+        snap = (eth_type <= ETH_NONE) & (_number(llc, 0, 6) == _LLC_SNAP)
+        eth_type, start = np.where(snap, _number(llc, 6, 2), eth_type), start + 8 * snap
+    headers["eth_type"] = np.maximum(eth_type, ETH_NONE)
+    return start
 
 
 def _read_network(
@@ -165,7 +172,7 @@ def _read_network(
         after += more * np.select([splits, ip_proto == _AUTHENTICATION], [8, (size + 2) * 4], (size + 1) * 8)
         ip_proto = np.where(more, extension[:, 0], ip_proto)
     headers["ip_proto"] = ip_proto
-    headers["fragment"] = fragment
+    headers["fragment"] = fragment | (ipv6 & (_EXTENSIONS[ip_proto] | (after + 4 > SNAP_BYTES)))
     headers["protocol"] = np.where(arp, Protocol.ARP, _PROTOCOLS[ip_proto])
     end = np.where(ipv4, start + _number(window, 2, 2), headers["length"])
     return after, np.where(ipv6, start + 40 + _number(window, 4, 2), end), later

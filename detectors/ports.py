@@ -1,5 +1,6 @@
 """The edge ports of all switches, with their rates. Directions are those of the attached device."""
 
+import math
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ from weirgate.detectors.rows import Rows
 # cyclic traffic, and sample the same stream every time.
 SAMPLE_RATE_PPS = 97
 SAMPLE_BURST = 32
+# A shared port gets that again for every few devices, or none of them would be sampled enough to judge.
+_DEVICES_PER_ALLOWANCE = 4
+_MAX_ALLOWANCES = 16
 
 SENT_PACKETS, RECEIVED_PACKETS, SENT_BYTES, RECEIVED_BYTES = range(4)
 
@@ -27,6 +31,10 @@ class Place(NamedTuple):
 
     def __str__(self) -> str:
         return f"switch {self.switch:016x} port {self.port}"
+
+
+def sampling_rate_pps(devices: int) -> int:
+    return SAMPLE_RATE_PPS * min(max(math.ceil(devices / _DEVICES_PER_ALLOWANCE), 1), _MAX_ALLOWANCES)
 
 
 class SamplingCap:

@@ -116,6 +116,8 @@ class Replay:
             headers = recording.headers[rest]
             matches = counted.conversation.covers(headers) & (headers["src_mac"] == counted.device.mac)
             self._entry_of[rest[matches]] = counted.id
+        for device in devices.challenges:
+            device.challenges += 1
         for requests in (
             counting.changed,
             counting.looks_changed,

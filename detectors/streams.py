@@ -67,6 +67,10 @@ class Streams:
         samples = self.table["samples"][row]
         return self.table["headers"][row, (samples - 1 - np.arange(min(count, samples))) % KEPT_SAMPLES]
 
+    def forwarded_share(self, row: int, since: float) -> float:
+        recent = self.table["sampled_at"][row] > since
+        return float(self.table["headers"]["forwarded"][row, recent].sum() / max(recent.sum(), 1))
+
     def doubted_headers(self, sender: int, since: float) -> np.ndarray:
         """The latest headers of a sender's streams that are under a rule, or have been in doubt `since`."""
         table = self.table

@@ -227,3 +227,60 @@ def test_no_rule_is_made_unless_each_model_agrees(office, silenced):
     network.run(2)
     assert flood.lost == 0
     assert [incident.action for incident in network.incidents()] == ["watch"] * (silenced == "policy")
+
+
+def seen_as(pool, *hidden):
+    """The same packets, in which the switch does not find these fields."""
+    for packet in pool:
+        packet.fields = {name: value for name, value in packet.fields.items() if name not in hidden}
+    return pool
+
+
+def test_a_flood_that_turns_to_fragments_is_stopped_again(office):
+    network, bot, _, broker = office()
+    network.stream(bot, packets.flood("udp_flood", bot, broker), 3_000, 0.5)
+    network.run(0.5)
+    fragments = seen_as(packets.flood("udp_flood", bot, broker, flags="MF"), "udp_src", "udp_dst")
+    flood = network.stream(bot, fragments, 3_000, 3, to=broker)
+    network.run(3)
+    assert flood.stopped_after_s < 1.5
+
+
+def test_a_rule_that_the_switch_does_not_match_is_widened(office):
+    network, bot, camera, broker = office()
+    pool = seen_as(packets.flood("syn_flood", bot, broker), "tcp_src", "tcp_dst", "ip_proto")
+    flood = network.stream(bot, pool, 3_000, 3, to=broker)
+    network.run(3)
+    assert flood.stopped_after_s < 1.5
+    assert [rule.traffic for rule in network.rules()] == [f"ipv4 {bot.ip} > {broker.ip}"]
+    assert network.delivers(bot, camera)
+
+
+def test_a_protected_device_gets_no_rule_that_covers_all_of_a_protocol(office):
+    network, plc, _, broker = office(protected=["02:00:00:00:00:01"])
+    pool = [
+        packets.flood("syn_flood", plc, broker, port, dst=to)[port] for port, to in enumerate(FORGED[:24])
+    ]
+    network.stream(plc, pool, 5_000, 2)
+    network.run(2)
+    assert (network.rules(), [incident.action for incident in network.incidents()]) == ([], ["watch"])
+
+
+def test_each_of_many_bots_behind_one_port_is_stopped(build):
+    network = build()
+    broker, sensor = network.add_host("broker"), network.add_host("sensor")
+    bots = [network.add_host(f"bot{number}", beside=sensor) for number in range(30)]
+    network.start_controller()
+    network.run(0.4)
+    for host in network.hosts.values():
+        network.announce(host)
+        network.run(0.03)
+    network.run(0.7)
+    floods = [
+        network.stream(bot, packets.flood("syn_flood", bot, broker), 700 + 7 * number, 3, to=broker)
+        for number, bot in enumerate(bots)
+    ]
+    network.run(3)
+    assert max(flood.stopped_after_s for flood in floods) < 2.5
+    assert {incident.device.mac for incident in network.incidents()} == {bot.mac for bot in bots}
+    assert network.delivers(sensor, broker, packets.flood("syn_flood", sensor, broker)[0])

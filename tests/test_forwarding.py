@@ -141,3 +141,42 @@ def test_a_switch_with_too_few_tables_is_left_alone_and_reported(build):
     network.start()
     assert not network.switches[1].entries
     assert "1 flow tables" in network.controller.status(network.now).switches[0].degraded[0]
+
+
+def test_links_that_flap_beside_a_switch_without_its_controller_close_no_loop(build):
+    network, a, b, c = ring(build)
+    network.start()
+    network.disconnect(1)
+    for port in (1, 2):
+        for up in (False, True):
+            network.set_port(1, port, up)
+        network.run(1)
+        assert network.send(b, packets.arp(b, "10.0.9.9")).count(c) == 1
+    assert any(
+        "stays closed" in line for s in network.controller.status(network.now).switches for line in s.degraded
+    )
+    network.connect(1)
+    network.run(1)
+    assert network.controller.status(network.now).links == 3
+    assert network.delivers(a, b)
+
+
+def test_a_link_made_of_one_relayed_probe_does_not_last(office):
+    network, bot, camera, _ = office()
+    probe = next(
+        r for r in network.switches[1].requests if isinstance(r, m.SendFrame) and r.port == camera.port
+    )
+    network.send(bot, packets.Packet(probe.frame))
+    network.run(18)
+    assert network.controller.status(network.now).links == 1
+    assert network.delivers(camera, bot)
+
+
+def test_a_device_that_cannot_be_asked_is_not_moved(office):
+    network, bot, camera, broker = office()
+    network.disconnect(2)
+    network.stream(bot, [packets.datagram(broker, camera)], 5, 3)
+    network.run(3)
+    network.connect(2)
+    network.run(2)
+    assert network.send(camera, packets.datagram(camera, broker)) == [broker]

@@ -1,3 +1,6 @@
+import functools
+import operator
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,8 +12,9 @@ from scapy.layers.inet6 import (
     IPv6ExtHdrDestOpt,
     IPv6ExtHdrFragment,
     IPv6ExtHdrHopByHop,
+    PadN,
 )
-from scapy.layers.l2 import ARP, LLC, Dot1AD, Dot1Q, Dot3, Ether
+from scapy.layers.l2 import ARP, LLC, SNAP, Dot1AD, Dot1Q, Dot3, Ether
 
 from weirgate.controller_apps import pipeline
 from weirgate.controller_apps.openflow import messages as m
@@ -132,3 +136,22 @@ def test_hostile_frames_are_counted_and_the_controller_carries_on(office):
     metrics = network.controller.metrics.render(network.controller.status(network.now)).decode()
     assert "weirgate_malformed_samples_total 3.0" in metrics
     assert network.delivers(camera, broker)
+
+
+def test_ip_inside_llc_snap_is_ip():
+    (header,) = read(Dot3(src=ETHER.src, dst=ETHER.dst) / LLC() / SNAP(code=0x0800) / IPV4 / UDP(dport=9))
+    assert (header["eth_type"], header["dst_port"], header["malformed"]) == (0x0800, 9, False)
+
+
+@pytest.mark.parametrize(
+    "extensions",
+    [
+        [IPv6ExtHdrDestOpt()] * 5,
+        [IPv6ExtHdrDestOpt(options=[PadN(optdata=bytes(150))])],
+        [IPv6ExtHdrFragment(offset=9)],
+    ],
+    ids=["many", "long", "later fragment"],
+)
+def test_no_protocol_or_port_is_named_that_a_switch_may_read_otherwise(extensions):
+    frame = functools.reduce(operator.truediv, [ETHER, IPV6, *extensions, TCP(dport=80)])
+    assert str(common_conversation(read(frame))) == "ipv6 fd00::1 > fd00::2"

@@ -5,7 +5,7 @@ from tests.support.network import shipped_models
 from weirgate.detectors.features import FEATURE_NAMES
 from weirgate.detectors.headers import read_headers
 from weirgate.detectors.replay import Recording, Replay
-from weirgate.training.traffic.benign import transfer
+from weirgate.training.traffic.connections import transfer
 from weirgate.training.traffic.stage import Stage
 
 
@@ -13,7 +13,7 @@ def test_the_same_traffic_gives_the_same_features_live_and_replayed(build):
     network = build(enforce=False)
     bot, camera, broker = (network.add_host(name) for name in ("bot", "camera", "broker"))
     network.start_controller()
-    began, steps, sent = network.now, [], []
+    began, steps, pins, sent = network.now, [], [], []
     monitor, send, step = network.controller.monitor, network.send, network.controller.monitor.step
 
     def record_packet(source, packet):
@@ -24,6 +24,7 @@ def test_the_same_traffic_gives_the_same_features_live_and_replayed(build):
         return reached
 
     def record_step(ports, headers, now):
+        pins.append(monitor.streams.table["pinned"][steps[-1][1].streams] if steps else [])
         steps.append((now, step(ports, headers, now)))
         return steps[-1][1]
 
@@ -46,9 +47,11 @@ def test_the_same_traffic_gives_the_same_features_live_and_replayed(build):
         shipped_models()[0],
         0,
     )
-    for now, live in steps:
+    for (now, live), pinned in zip(steps, [*pins[1:], []], strict=True):
         replayed = replay.step(now)
         replay.monitor.doubt(replayed.streams[detector.score(replayed.features).doubted], now)
+        for stream in live.streams[pinned]:
+            replay.monitor.pin(int(stream), network.rules()[0].conversation)
         assert replayed.features.shape == live.features.shape
         difference = np.abs(replayed.features - live.features).max(axis=0, initial=0)
         assert difference.max() < 0.01, FEATURE_NAMES[difference.argmax()]

@@ -197,3 +197,43 @@ def test_an_address_that_names_no_one_device_is_refused(build):
         with pytest.raises(InputError, match=message):
             block(network, name)
     assert block(network, "10.0.0.9", vlan=20).device.port == 2
+
+
+def test_a_permanent_block_that_replaces_a_timed_one_does_not_time_out(office):
+    network, bot, _, broker = office()
+    block(network, bot.ip, for_s=3)
+    block(network, bot.ip)
+    network.stop_controller()
+    network.run(10)
+    assert not network.delivers(bot, broker)
+
+
+def test_a_priority_tag_does_not_get_a_device_past_its_block(office):
+    network, bot, _, broker = office()
+    block(network, bot.mac)
+    bot.vlan = 0
+    network.announce(bot)
+    network.run(1)
+    assert not network.delivers(bot, broker)
+    assert len(release(network, bot.mac)) == 1
+    assert network.delivers(bot, broker)
+
+
+def test_releasing_one_rule_of_an_incident_reports_all_that_end(office):
+    network, bot, _, broker = office()
+    attack(network, bot, broker, 1)
+    network.stream(bot, packets.flood("udp_flood", bot, broker), 2_003, 1)
+    network.run(1)
+    assert [rule.id for rule in release(network, "1")] == [1, 2]
+
+
+def test_a_throttle_waits_for_a_meter(build):
+    network = build()
+    network.switches[1].usable_meters = 4
+    first, second = network.add_host("first"), network.add_host("second")
+    network.start()
+    states = [block(network, host.ip, Step.THROTTLE_DEVICE).state for host in (first, second)]
+    assert states == ["active", "refused"]
+    release(network, first.ip)
+    network.run(2.5)
+    assert [rule.state for rule in network.rules()] == ["active"]

@@ -23,6 +23,8 @@ def test_whatever_a_policy_wants_the_promises_hold(seed):
     restricts = (step > Step.WATCH) & (step < Step.RELEASE)
     whole, stronger = restricts & (step >= Step.THROTTLE_DEVICE), restricts & (step > before)
     assert not (whole & (facts["victim"] | facts["gateway"] | facts["protected"])).any()
+    spared = facts["sweeping_conversation"] & (facts["victim"] | facts["gateway"] | facts["protected"])
+    assert not (restricts & spared).any()
     assert not ((step == Step.SHUT_PORT) & facts["shared_port"]).any()
     assert not ((step == Step.DROP_CONVERSATION) & facts["mixed_conversation"]).any()
     assert not (restricts & (facts["pardoned"] | (suspects["quiet_s"] > LIFT_S))).any()

@@ -10,6 +10,8 @@ from weirgate.documents import Section, suggest
 
 SUBNET = IPv4Network("10.0.0.0/16")
 MAX_SWITCHES, MAX_HOSTS, MAX_ATTACKS, MAX_TRAFFIC = 100, 250, 63, 250
+# Their captures are kept in memory.
+MAX_ATTACK_PACKETS = 30_000_000
 FORGERIES = ("addresses", "macs")
 
 
@@ -145,6 +147,12 @@ class Scenario(Section):
                         f"{field}[{index}]: it runs past the scenario's {self.duration_s:g} s; "
                         "lower its start_s or duration_s, or raise the scenario's duration_s"
                     )
+        packets = sum(each.rate_pps * len(each.sources) * self.length_s(each) for each in self.attacks)
+        if packets > MAX_ATTACK_PACKETS:
+            raise ValueError(
+                f"attacks: together they send {packets:,.0f} packets, over the limit of "
+                f"{MAX_ATTACK_PACKETS:,}; lower a rate_pps or a duration_s"
+            )
         return self
 
     def length_s(self, activity: Activity) -> float:

@@ -77,9 +77,11 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; check the path") from None
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        mark = error.problem_mark
+        # Escapes make a tab or a no-break space visible.
+        place = f", line {mark.line + 1}, {(mark.get_snippet(0) or '').splitlines()[0]!a}" if mark else ""
         raise InputError(
-            f"{path}, line {line}: {error.problem}; write `field: value`, once each, indented with spaces"
+            f"{path}{place}: {error.problem}; write `field: value`, once each, indented with plain spaces"
         ) from None
     except yaml.YAMLError:
         raise InputError(f"{path}: this is not UTF-8 text; save it as UTF-8") from None

@@ -31,7 +31,9 @@ class Entry:
 
     @cached_property
     def cookie(self) -> int:
-        content = repr((self.table, self.priority, self.match, self.meter, self.outputs, self.goto))
+        content = repr(
+            (self.table, self.priority, self.match, self.meter, self.outputs, self.goto, bool(self.lease_s))
+        )
         digest = int.from_bytes(hashlib.blake2b(content.encode(), digest_size=6).digest()) >> 1
         return COOKIE_TAG | COOKIE_POLLED * self.polled | digest
 
@@ -119,6 +121,7 @@ class Sample:
     port: int
     length: int
     frame: bytes
+    table: int = 0  # that of the entry that sent it
 
 
 @dataclass(frozen=True)

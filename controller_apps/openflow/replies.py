@@ -14,7 +14,7 @@ from weirgate.detectors.headers import SNAP_BYTES
 
 MAX_REPLY_BYTES = 128 << 20
 
-_PACKET_IN = struct.Struct("!12xH12xH")  # the frame's length and the match's
+_PACKET_IN = struct.Struct("!12xHxB10xH")  # the frame's length, the table, and the match's length
 _MULTIPART = struct.Struct("!8xHH4x")
 _IN_PORT = struct.pack("!I", ofp.OXM_OF_IN_PORT)
 # Offsets in 8-byte words, from the structures ofp_port_stats, ofp_flow_stats and ofp_meter_stats.
@@ -31,7 +31,7 @@ class ProtocolError(Exception):
 def read_packet_in(message: bytes) -> m.Sample:
     if len(message) < _PACKET_IN.size:
         raise ProtocolError("a packet-in is cut short")
-    length, match_bytes = _PACKET_IN.unpack_from(message)
+    length, table, match_bytes = _PACKET_IN.unpack_from(message)
     frame_at = 24 + (match_bytes + 7) // 8 * 8 + 2
     if match_bytes < 4 or frame_at > len(message):
         raise ProtocolError("a packet-in's match has an impossible length")
@@ -41,7 +41,7 @@ def read_packet_in(message: bytes) -> m.Sample:
             raise ProtocolError("a packet-in names no port")
         field_at += 4 + message[field_at + 3]
     port = int.from_bytes(message[field_at + 4 : field_at + 8])
-    return m.Sample(port, length, message[frame_at : frame_at + SNAP_BYTES])
+    return m.Sample(port, length, message[frame_at : frame_at + SNAP_BYTES], table)
 
 
 def check_hello(message: bytes) -> None:

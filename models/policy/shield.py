@@ -17,6 +17,7 @@ FACTS = np.dtype(
         ("protected", "?"),
         ("shared_port", "?"),
         ("mixed_conversation", "?"),  # it may hold other clients' packets too
+        ("sweeping_conversation", "?"),  # it is nearly all that the device sends
         ("pardoned", "?"),  # an operator released it during this attack
         ("no_rule_left", "?"),
         ("no_quarantine_left", "?"),
@@ -37,10 +38,11 @@ def allowed_steps(suspects: np.ndarray, facts: np.ndarray) -> np.ndarray:
     fact = {name: facts[name][:, None] for name in FACTS.fields or ()}
     alarmed = (np.maximum(suspects["autoencoder"], suspects["svm"]) > 0) & (suspects["attack"] > 0)
     stronger = _RESTRICTS & (current < _STEPS)
+    sweeping = _WHOLE_DEVICE | (_RESTRICTS & fact["sweeping_conversation"])
 
     forbidden = (
         (_RESTRICTS & (fact["pardoned"] | (quiet_s > LIFT_S)))
-        | (_WHOLE_DEVICE & (fact["victim"] | fact["gateway"] | fact["protected"]))
+        | (sweeping & (fact["victim"] | fact["gateway"] | fact["protected"]))
         | ((_STEPS == Step.SHUT_PORT) & (fact["shared_port"] | (current < Step.QUARANTINE)))
         | ((_STEPS == Step.DROP_CONVERSATION) & fact["mixed_conversation"])
         | (_THROTTLES & fact["no_meters"])

@@ -175,6 +175,7 @@ class Network:
         return len(ports)
 
     def _emit(self, dpid, request):
+        self.switches[dpid].requests.append(request)
         packet = _parsed(request.frame)
         if far := self._wires.get((dpid, request.port)):
             self._carry([(*far, packet)])
@@ -188,12 +189,13 @@ class Network:
         for hops, (dpid, port, packet) in enumerate(in_flight):
             assert hops < 500, "a packet is going round a loop"
             switch = self.switches[dpid]
-            for out in switch.forward(port, packet, self.now) if port not in switch.down else ():
+            outputs, table = ((), 0) if port in switch.down else switch.forward(port, packet, self.now)
+            for out in outputs:
                 if out == m.TO_CONTROLLER:
                     self.packet_ins += packet.fields["eth_type"] != 0x88CC
                     if dpid in self._connected:
                         self.controller.handle(
-                            dpid, m.Sample(port, len(packet.frame), packet.frame[:160]), self.now
+                            dpid, m.Sample(port, len(packet.frame), packet.frame[:160], table), self.now
                         )
                     continue
                 switch.count(out, packet, 1)

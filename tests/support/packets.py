@@ -60,7 +60,7 @@ def _match_fields(frame):
 
 def ethernet(source, to_mac):
     frame = Ether(src=source.mac, dst=to_mac)
-    return frame / Dot1Q(vlan=source.vlan) if source.vlan else frame
+    return frame / Dot1Q(vlan=source.vlan) if source.vlan is not None else frame
 
 
 def between(source, to, ipv6=False, **fields):

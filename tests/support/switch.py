@@ -76,7 +76,7 @@ class MemorySwitch:
                     return m.Refused(xid, "OFPMMFC_INVALID_METER")
                 self.meters[meter] = Meter(rate_pps, burst, burst, now)
             case m.DeleteMeter(meter):
-                del self.meters[meter]
+                self.meters.pop(meter, None)
                 self._remove(lambda installed: installed.entry.meter == meter)
             case m.Barrier():
                 return m.Confirmed(xid)
@@ -96,7 +96,7 @@ class MemorySwitch:
         return None
 
     def forward(self, port, packet, now):
-        """The ports at which the packet leaves, the controller's among them."""
+        """The ports at which the packet leaves, and the last table that it met."""
         self.count(port, packet, 0)
         if self._ordered is None:
             ranked = sorted(self.entries.values(), key=lambda each: -each.entry.priority)
@@ -104,18 +104,20 @@ class MemorySwitch:
                 [(e, dict(e.entry.match).items()) for e in ranked if e.entry.table == t] for t in range(8)
             ]
         fields, outputs, table = (packet.fields | {"in_port": port}).items(), [], 0
+        last = table
         while table is not None:
             hit = next((e for e, match in self._ordered[table] if match <= fields and e.expires > now), None)
             if hit is None:
                 break
             hit.packets += 1
+            last = table
             if hit.entry.meter is not None and not self.meters[hit.entry.meter].admits(
                 len(packet.frame), now
             ):
                 break
             outputs += [each for each in hit.entry.outputs if each != port and each not in self.down]
             table = hit.entry.goto
-        return outputs
+        return outputs, last
 
     def count(self, port, packet, direction):
         self.ports[port][direction] += 1

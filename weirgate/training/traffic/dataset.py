@@ -11,7 +11,7 @@ from weirgate.detectors.counters import FAST
 from weirgate.detectors.replay import Replay
 from weirgate.detectors.streams import Streams
 from weirgate.training.traffic import benign, floods
-from weirgate.training.traffic.stage import DURATION_S, MIXED, UNUSUAL, Host, Stage
+from weirgate.training.traffic.stage import DURATION_S, MIXED, UNUSUAL, Host, Scene, Stage
 
 _SCENES_PER_NETWORK = (2, 40)
 # A flood that is starting, ending or lost among other traffic teaches nothing below this measured rate.
@@ -66,7 +66,7 @@ def _write_scene(stage: Stage) -> None:
         _play(stage, benign.SCENES, *stage.pick(pair, pair, pair[::-1], [first, second]))
 
 
-def _play(stage: Stage, scenes: dict[benign.Scene, float], a: Host, b: Host) -> None:
+def _play(stage: Stage, scenes: dict[Scene, float], a: Host, b: Host) -> None:
     chances = np.array(list(scenes.values()))
     stage.label = 0
     list(scenes)[stage.random.choice(len(scenes), p=chances / chances.sum())](stage, a, b)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from weirgate.detectors.headers import ACK, FIN, PSH, RST, SYN, URG, Protocol, Purpose
-from weirgate.training.traffic.benign import Scene, refuse
-from weirgate.training.traffic.stage import EVERYONE, KINDS, MIXED, NOWHERE, UNUSUAL, Host, Stage
+from weirgate.training.traffic.datagrams import refuse
+from weirgate.training.traffic.stage import EVERYONE, KINDS, MIXED, NOWHERE, UNUSUAL, Host, Scene, Stage
 
 _MAX_PPS = 150_000
 _HARMLESS_PACKETS = 32

@@ -1,5 +1,6 @@
 """A made-up network on which scenes of traffic are written, packet by packet."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -155,3 +156,6 @@ class Stage:
         headers, in_ports, out_ports, labels = (column[order] for column in columns)
         headers["index"] = np.arange(len(order))
         return Recording(times[order], headers, in_ports.astype(np.int64), out_ports.astype(np.int64)), labels
+
+
+Scene = Callable[[Stage, Host, Host], None]
