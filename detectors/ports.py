@@ -41,12 +41,13 @@ class SamplingCap:
     """What a port's meter does, for where there is none: a token bucket."""
 
     def __init__(self) -> None:
+        self.rate_pps = SAMPLE_RATE_PPS
         self.next_at = -np.inf  # when it next lets a packet through
 
     def take(self, now: float) -> bool:
         if now < self.next_at:
             return False
-        self.next_at = max(self.next_at, now - (SAMPLE_BURST - 1) / SAMPLE_RATE_PPS) + 1 / SAMPLE_RATE_PPS
+        self.next_at = max(self.next_at, now - (SAMPLE_BURST - 1) / self.rate_pps) + 1 / self.rate_pps
         return True
 
 

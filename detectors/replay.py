@@ -9,7 +9,7 @@ from weirgate.detectors.counters import Counters
 from weirgate.detectors.counting import Counted
 from weirgate.detectors.monitor import BURST_SAMPLES, Measured, Monitor
 from weirgate.detectors.polling import Poll
-from weirgate.detectors.ports import Place, SamplingCap
+from weirgate.detectors.ports import Place, SamplingCap, sampling_rate_pps
 
 _SWITCH = 1
 _UNCOUNTED = -1
@@ -116,6 +116,10 @@ class Replay:
             headers = recording.headers[rest]
             matches = counted.conversation.covers(headers) & (headers["src_mac"] == counted.device.mac)
             self._entry_of[rest[matches]] = counted.id
+        for port in {device.port for device in devices.changed}:
+            self._caps[self.monitor.ports.places[port].port].rate_pps = sampling_rate_pps(
+                len(devices.at_port[port])
+            )
         for device in devices.challenges:
             device.challenges += 1
         for requests in (

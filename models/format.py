@@ -15,6 +15,9 @@ FORMAT_VERSION = 1
 CARD_NAME = "card.json"
 SHIPPED = Path(__file__).parent / "weights"
 
+# An SVM holds a number for every row and support vector at once.
+_BATCH_ROWS = 4_096
+
 Graph = Callable[[np.ndarray], np.ndarray]
 
 
@@ -74,4 +77,11 @@ def run_graph(graph: bytes) -> Graph:
     options.intra_op_num_threads = options.inter_op_num_threads = 1  # more threads spin on an idle core
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     source, result = session.get_inputs()[0].name, [session.get_outputs()[-1].name]
-    return lambda rows: session.run(result, {source: rows})[0]
+
+    def run(rows: np.ndarray) -> np.ndarray:
+        starts = range(0, max(len(rows), 1), _BATCH_ROWS)
+        return np.concatenate(
+            [session.run(result, {source: rows[at : at + _BATCH_ROWS]})[0] for at in starts]
+        )
+
+    return run

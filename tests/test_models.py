@@ -14,7 +14,7 @@ from weirgate.training.shipped import Effort, build
 
 
 def test_a_short_training_learns_and_repeats_with_its_seed(tmp_path):
-    effort = Effort(networks=30, detector_steps=1_500, policy_steps=300_000)
+    effort = Effort(networks=50, detector_steps=5_000, policy_steps=600_000)
     figures = build(tmp_path / "first", effort)
     assert figures["attack_streams_flagged"] > 0.5
     assert figures["harmless_streams_flagged"] < 0.05

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from weirgate.errors import WeirgateError
-from weirgate.topologies.lab import Lab, LabHost, run
+from weirgate.topologies.lab import INTERFACE, Lab, LabHost, run
 from weirgate.topologies.schema import FORGERIES, Attack
 from weirgate.topologies.seal import FOLDER
 
@@ -64,7 +64,7 @@ def _hping3(
     interval_us = max(round(1e6 / rate_pps - _hping3_overhead_us()), 1)
     return [
         [
-            *("hping3", "--quiet", "--numeric", kind, *forging, "--interface", source.interface),
+            *("hping3", "--quiet", "--numeric", kind, *forging, "--interface", INTERFACE),
             *("--interval", f"u{interval_us}", "--count", round(1.5 * rate_pps * length_s)),
             *("--baseport", chance.randrange(1_024, 30_000), "--destport", attack.port),
             *("--data", attack.payload_bytes, "--tos", f"{mark_of(index):02x}", lab.hosts[attack.to].ipv4),
@@ -122,4 +122,4 @@ def _builtin(
     path.write_text("\n".join(frames))
     mac_seed = [chance.getrandbits(32)] if attack.forge == "macs" else []
     flooder = (sys.executable, "-P", "-m", "weirgate.topologies.flooder")
-    return [[*flooder, path, source.interface, attack.rate_pps, length_s, *mac_seed]]
+    return [[*flooder, path, INTERFACE, attack.rate_pps, length_s, *mac_seed]]

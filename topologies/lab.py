@@ -15,6 +15,8 @@ from weirgate.errors import WeirgateError
 from weirgate.topologies.schema import SUBNET, Network
 from weirgate.topologies.seal import FOLDER, is_sealed
 
+INTERFACE = "eth0"  # every host's
+
 
 def run(*command: object) -> str:
     done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
@@ -38,8 +40,6 @@ class LabHost:
     mac: str
     ipv4: str
     ipv6: str
-    interface: str  # the one that has its addresses
-    switch: str
 
     def address(self, ipv6: bool) -> str:
         return self.ipv6 if ipv6 else self.ipv4
@@ -65,7 +65,7 @@ class LabHost:
     def packets(self) -> tuple[int, int]:
         """How many it has received, and how many sent."""
         lines = Path(f"/proc/{self.node.pid}/net/dev").read_text().splitlines()
-        fields = next(line.split() for line in lines if line.split()[0] == "eth0:")
+        fields = next(line.split() for line in lines if line.split()[0] == f"{INTERFACE}:")
         return int(fields[2]), int(fields[10])
 
 
@@ -83,24 +83,37 @@ class Lab:
                 own = {"failMode": "standalone", "inband": True}
             net.addSwitch(name, dpid=f"{number:016x}", datapath="user", **own)
         self.hosts: dict[str, LabHost] = {}
+        access_ports = {}
         for number, (name, host) in enumerate(network.hosts.items(), 1):
             mac, ipv6 = f"02:00:00:00:00:{number:02x}", f"fd00::{int(host.ip or 0) & 0xFFFF:x}"
-            interface = f"eth0.{host.vlan}" if host.vlan else "eth0"
-            node = net.addHost(name, ip=None if host.vlan else f"{host.ip}/{SUBNET.prefixlen}")
-            net.addLink(node, net[host.switch], intfName1="eth0", addr1=mac)
-            self.hosts[name] = LabHost(name, node, mac, str(host.ip), ipv6, interface, host.switch)
-        for link in network.links:
-            net.addLink(*link)
+            node, first_hop = net.addHost(name, ip=f"{host.ip}/{SUBNET.prefixlen}"), net[host.switch]
+            if host.vlan:
+                # A plain bridge does the tagging, because a kernel may lack VLAN interfaces.
+                first_hop = net.addSwitch(
+                    f"_tag{number}", dpid=f"{number:02x}ffff", datapath="user", failMode="standalone"
+                )
+                net.addLink(first_hop, net[host.switch])
+            link = net.addLink(node, first_hop, intfName1=INTERFACE, addr1=mac)
+            if host.vlan:
+                access_ports[link.intf2.name] = host.vlan
+            self.hosts[name] = LabHost(name, node, mac, str(host.ip), ipv6)
+        for ends in network.links:
+            net.addLink(*ends)
         net.build()
-        for name, host in network.hosts.items():
-            _configure(self.hosts[name], host.vlan)
+        for each in self.hosts.values():
+            # The userspace datapath passes on packets whose checksums were left to the card.
+            each.run("ethtool", "-K", INTERFACE, "tx", "off")
+            each.run("ip", "address", "add", f"{each.ipv6}/64", "dev", INTERFACE, "nodad")
         for switch in net.switches:
             # Outside a batch the command goes through a terminal, which cuts off that of a large switch.
             switch.batch = True
             switch.start([])
             OVSSwitch.batchStartup([switch])
-            # Left to itself, a stock switch would learn and flood round any loop until it has a controller.
-            run("ovs-ofctl", "-O", "OpenFlow13", "del-flows", switch.name)
+            if switch.name in network.switches:
+                # Left to itself, a stock switch would flood round any loop until it has a controller.
+                run("ovs-ofctl", "-O", "OpenFlow13", "del-flows", switch.name)
+        for port, vlan in access_ports.items():
+            run("ovs-vsctl", "set", "Port", port, f"tag={vlan}")
 
     def connect(self, address: str) -> None:
         for name in self.network.switches:
@@ -118,15 +131,3 @@ def _start_open_vswitch() -> None:
     run("ovsdb-server", f"--remote=punix:{FOLDER}/db.sock", *daemon)
     run("ovs-vsctl", "--no-wait", "init")
     run("ovs-vswitchd", "--disable-system", *daemon)
-
-
-def _configure(host: LabHost, vlan: int | None) -> None:
-    # The userspace datapath passes on packets whose checksums were left to the card.
-    host.run("ethtool", "-K", "eth0", "tx", "off")
-    if vlan:
-        host.run(
-            "ip", "link", "add", "link", "eth0", "name", host.interface, "up", "type", "vlan", "id", vlan
-        )
-        host.run("ip", "address", "add", f"{host.ipv4}/{SUBNET.prefixlen}", "dev", host.interface)
-        host.node.defaultIntf().ip = host.ipv4  # for Mininet's prompt, which puts addresses in place of names
-    host.run("ip", "address", "add", f"{host.ipv6}/64", "dev", host.interface, "nodad")

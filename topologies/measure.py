@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from weirgate.errors import WeirgateError
-from weirgate.topologies.lab import LabHost
+from weirgate.topologies.lab import INTERFACE, LabHost
 from weirgate.topologies.seal import FOLDER
 
 WINDOW_S = 0.1
@@ -28,7 +28,7 @@ class Capture:
     def __init__(self, host: LabHost, direction: str) -> None:
         self._path = FOLDER / f"{host.name}-{direction}.pcap"
         marked = "(ip and ip[1] & 1 = 1) or (ip6 and ip6[1] & 0x10 = 0x10)"
-        options = ("-i", host.interface, "-Q", direction, "-p", "-n", "-s", 16, "-B", 32_768, "-Z", "root")
+        options = ("-i", INTERFACE, "-Q", direction, "-p", "-n", "-s", 16, "-B", 32_768, "-Z", "root")
         self._tcpdump = host.start("tcpdump", *options, "-w", self._path, marked, stderr=subprocess.PIPE)
         if "listening" not in (said := self._tcpdump.stderr.readline() if self._tcpdump.stderr else ""):
             raise WeirgateError(f"tcpdump did not start on {host.name}: {said.strip()}")

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 
-from weirgate.topologies.lab import LabHost, wait_until
+from weirgate.topologies.lab import INTERFACE, LabHost, wait_until
 from weirgate.topologies.schema import Traffic
 from weirgate.topologies.seal import FOLDER
 
@@ -103,9 +103,7 @@ def _dhcp(workload: Workload) -> Callable[[], None]:
     leases = ("--dhcp-range=10.0.250.1,10.0.250.254", "--leasefile-ro", "--no-ping")
     _serve(workload.server, 67, *_DNSMASQ, "--port=0", *leases)
     # The client obtains a lease and leaves it unused, so that its host keeps the address in the scenario.
-    return _repeat(
-        workload, "busybox", "udhcpc", "-fnq", "-t", 1, "-i", workload.client.interface, "-s", "/bin/true"
-    )
+    return _repeat(workload, "busybox", "udhcpc", "-fnq", "-t", 1, "-i", INTERFACE, "-s", "/bin/true")
 
 
 def _mqtt(workload: Workload) -> Callable[[], None]:

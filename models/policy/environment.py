@@ -71,7 +71,7 @@ class MitigationEnv(VectorEnv):
         innocent = ~traces.hostile * (0.005 + 1 / (1 + np.exp(-np.clip(peak + 2, -30, 30))))
         # Against an attack that the detector never suspects, the shield leaves no choice to learn.
         hostile = traces.hostile & (np.nanmedian(traces.evidence[:, :, 2], axis=1) > 0)
-        self._chances = 0.4 * hostile / hostile.sum() + 0.6 * innocent / innocent.sum()
+        self._chances = 0.5 * hostile / hostile.sum() + 0.5 * innocent / innocent.sum()
         self._world = np.zeros(
             num_envs,
             [
@@ -79,6 +79,7 @@ class MitigationEnv(VectorEnv):
                 ("hostile", "?"),
                 ("rotates", "?"),
                 ("shift", "f8"),
+                ("unfamiliar", "f8"),
                 ("time_s", "f8"),
                 ("began_s", "f8"),
                 ("ends_s", "f8"),
@@ -146,6 +147,7 @@ class MitigationEnv(VectorEnv):
         at = (np.where(sending, world["time_s"] - world["began_s"], 0) / TRACE_STEP_S).astype(np.int64)
         half = traces.shape[1] // 2
         evidence = traces[world["trace"], np.where(at < half, at, half + at % half)].astype(float)
+        evidence[:, 2] = np.minimum(evidence[:, 2], world["unfamiliar"])
         evidence[:, 2] += world["shift"] + self.np_random.normal(0, 0.5, len(world))
         evidence[~sending] = np.nan
         return evidence
@@ -161,7 +163,11 @@ class MitigationEnv(VectorEnv):
         world, random, count = self._world, self.np_random, len(which)
         world[which] = self.facts[which] = 0
         world["trace"][which] = trace = random.choice(len(self._chances), count, p=self._chances)
-        world["hostile"][which] = hostile = self._traces.hostile[trace]
+        # Some innocents are unlike anything that the detector has seen: they look like a flood for as long
+        # as they last, though never clearly so.
+        unfamiliar = self._traces.hostile[trace] & (random.random(count) < 0.08)
+        world["unfamiliar"][which] = np.where(unfamiliar, random.normal(-0.5, 1, count), np.inf)
+        world["hostile"][which] = hostile = self._traces.hostile[trace] & ~unfamiliar
         world["rotates"][which] = hostile & (random.random(count) < 0.15)
         world["returns"][which] = 0.7 * (hostile & (random.random(count) < 0.6))
         world["shift"][which] = random.normal(0, 1.0, count)

@@ -71,7 +71,7 @@ def observe(suspects: np.ndarray) -> np.ndarray:
         np.log10(suspects["age_s"] * 100 + 1) / 3,
         suspects["quiet_s"] / 3 - 1,
         np.log10(suspects["hostile_s"] * 100 + 1) / 3,
-        suspects["escapes"] / 2 - 1,
+        suspects["escapes"] - 1,
         *(suspects["step"] == np.arange(Step.RELEASE)[:, None]),
     ]
     return np.clip(np.array(columns, np.float32).T, -1, 1)

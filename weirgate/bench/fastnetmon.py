@@ -3,7 +3,7 @@
 import time
 
 from weirgate.errors import WeirgateError
-from weirgate.topologies.lab import Lab, run, wait_until
+from weirgate.topologies.lab import INTERFACE, Lab, run, wait_until
 from weirgate.topologies.seal import FOLDER
 
 MIRROR_HOST = "mirror"
@@ -15,7 +15,7 @@ _SETTINGS = {
     "average_calculation_time": 1,
     "speed_calculation_delay": 1,  # with a fraction it never bans
     "mirror_afpacket": "on",
-    "interfaces": "eth0",
+    "interfaces": INTERFACE,
     "enable_ban": "on",
     "ban_for_pps": "on",
     "ban_time": 1_900,

@@ -40,6 +40,8 @@ def play_network(seed: list[int]) -> Dataset:
     stage = Stage(seed)
     for _ in range(stage.count(*_SCENES_PER_NETWORK)):
         _write_scene(stage)
+    if stage.chance(0.15):
+        _write_crowd(stage)
     recording, packet_labels = stage.recording()
     replay = Replay(recording, 0.0, flow_counters=stage.chance(0.8))
     streams = replay.monitor.streams
@@ -64,6 +66,13 @@ def _write_scene(stage: Stage) -> None:
     for _ in range(stage.pick(0, 0, 1, 1, 2, 3)):
         pair = [stage.pick(first, first, second), stage.host()]
         _play(stage, benign.SCENES, *stage.pick(pair, pair, pair[::-1], [first, second]))
+
+
+def _write_crowd(stage: Stage) -> None:
+    """Many devices behind one port, as behind an access point, of which any share may be bots."""
+    server, first, hostile = stage.host(), stage.host(), stage.pick(0, 0, 0.2, 1)
+    for _ in range(stage.count(4, 32)):
+        _play(stage, floods.SCENES if stage.chance(hostile) else benign.SCENES, stage.host(first), server)
 
 
 def _play(stage: Stage, scenes: dict[Scene, float], a: Host, b: Host) -> None:

@@ -80,12 +80,13 @@ class Stage:
         raw[:, 10:12], raw[:, 12:] = 255, self.random.integers(1, 224, (distinct, 4))
         return raw.view("S16")[self.random.integers(distinct, size=count), 0]
 
-    def host(self) -> Host:
-        """A device on a port of its own, which announces itself at the start."""
+    def host(self, beside: Host | None = None) -> Host:
+        """A device on a port of its own or `beside` another, which announces itself at the start."""
         self._hosts += 1
         address = IPV4_PREFIX + (0x0A000001 + 256 * self._hosts).to_bytes(4)
-        host = Host(self._hosts - 1, 0x020000000000 + self._hosts, address, 40 if self.chance(0.2) else 20)
-        self.send(np.array([0.001]), host, EVERYONE, Protocol.ARP)
+        port = beside.port if beside else self._hosts - 1
+        host = Host(port, 0x020000000000 + self._hosts, address, 40 if self.chance(0.2) else 20)
+        self.send(np.array([0.001, 0.002]), host, EVERYONE, Protocol.ARP)
         return host
 
     def start(self) -> float:
