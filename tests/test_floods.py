@@ -277,7 +277,7 @@ def test_each_of_many_bots_behind_one_port_is_stopped(build):
         network.run(0.03)
     network.run(0.7)
     floods = [
-        network.stream(bot, packets.flood("syn_flood", bot, broker), 700 + 7 * number, 3, to=broker)
+        network.stream(bot, packets.flood("syn_flood", bot, broker), 2_000 + 7 * number, 3, to=broker)
         for number, bot in enumerate(bots)
     ]
     network.run(3)
