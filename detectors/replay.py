@@ -43,10 +43,6 @@ class Replay:
         self._flows = Counters(1)
         self.monitor.connect(_SWITCH)
 
-    @property
-    def finished(self) -> bool:
-        return self._played == len(self._recording.times)
-
     def next_step(self) -> float:
         """When a live controller would take its next step."""
         times = self._recording.times
